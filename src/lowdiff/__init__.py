@@ -1,0 +1,1 @@
+"""Diffusion models for data near a low-dimensional linear subspace."""
