@@ -1,0 +1,102 @@
+"""Cells of text, each with its kind and value, before it is known which of them are the data."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from lowdiff.tables.limits import check_size
+from lowdiff.tables.spelling import GAP_MARKERS, JOINT, find_decimal, parse_number
+
+EMPTY, GAP, NUMBER, WORD = range(4)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of cells.
+
+    Attributes:
+        rows: The cells of each row, joined by `JOINT`.
+        lines: (rows,) the line of the file on which each row starts, counting from 1.
+        widths: (rows,) the number of cells in each row. The arrays below are padded to the widest.
+        numbers: (rows, columns), NaN where a cell is no number.
+        kinds: (rows, columns) of EMPTY, GAP, NUMBER and WORD.
+        decimal: "." or ",".
+        separator: What the file was split at; None if its cells came apart.
+    """
+
+    rows: list[str]
+    lines: np.ndarray
+    widths: np.ndarray
+    numbers: np.ndarray
+    kinds: np.ndarray
+    decimal: str
+    separator: str | None
+
+    def cells(self, row: int) -> list[str]:
+        """The trimmed text of a row, padded to the grid's width."""
+        cells = [cell.strip() for cell in self.rows[row].split(JOINT)]
+        return cells + [""] * (self.kinds.shape[1] - len(cells))
+
+    def cell(self, row: int, column: int) -> str:
+        return self.rows[row].split(JOINT, column + 1)[column].strip() if column < self.widths[row] else ""
+
+
+def from_text(rows: list[str], lines: Sequence[int], decimal: str, separator: str | None) -> Grid:
+    widths = np.array([row.count(JOINT) + 1 for row in rows], dtype=int)
+    shape = len(rows), int(widths.max(initial=1))
+    check_size(*shape, text=True)
+    numbers, kinds = np.full(shape, np.nan), np.full(shape, EMPTY, dtype=np.uint8)
+    for i, row in enumerate(rows):
+        row_numbers, row_kinds = _parse_row(row, decimal)
+        numbers[i, : len(row_kinds)], kinds[i, : len(row_kinds)] = row_numbers, row_kinds
+    kinds[(kinds == NUMBER) & np.isnan(numbers)] = GAP
+    return Grid(rows, np.asarray(lines), widths, numbers, kinds, decimal, separator)
+
+
+def from_values(rows: Sequence[Sequence[object]], decimal: str | None, first_line: int) -> Grid:
+    """A grid of the mixed cells of a workbook or a data frame, with None for an empty one."""
+    lines = range(first_line, first_line + len(rows))
+    texts = (_join(cell for cell in row if isinstance(cell, str)) for row in rows)
+    mark = decimal or find_decimal((f"row {line}", text) for line, text in zip(lines, texts, strict=True))
+    return from_text([_join(_spell(cell, mark) for cell in row) for row in rows], lines, mark, None)
+
+
+def _join(cells: Iterable[str]) -> str:
+    return JOINT.join(cell.replace(JOINT, " ") for cell in cells)
+
+
+def _spell(cell: object, decimal: str) -> str:
+    if cell is None or isinstance(cell, str):
+        return cell or ""
+    return str(cell).replace(".", decimal) if hasattr(cell, "__float__") else str(cell)
+
+
+def _parse_row(row: str, decimal: str) -> tuple[array, bytearray]:
+    """Run `float` along the row at the speed of C, and look closer only at the cells that stop it."""
+    plain = row.replace("_", "?")  # float reads the label 2020_01 as a number
+    if decimal == ",":
+        plain = plain.replace(".", "?").replace(",", ".")
+    cells = row.split(JOINT)
+    remaining = map(float, cells if plain == row else plain.split(JOINT))
+    numbers, kinds = array("d"), bytearray([NUMBER]) * len(cells)
+    while len(numbers) < len(cells):
+        try:
+            numbers.extend(remaining)
+        except ValueError:
+            number, kinds[len(numbers)] = _parse_cell(cells[len(numbers)], decimal)
+            numbers.append(number)
+    return numbers, kinds
+
+
+@lru_cache(maxsize=256)
+def _parse_cell(cell: str, decimal: str) -> tuple[float, int]:
+    cell = cell.strip()
+    if not cell:
+        return np.nan, EMPTY
+    if cell.lower() in GAP_MARKERS:
+        return np.nan, GAP
+    number = parse_number(cell, decimal)
+    return (np.nan, WORD) if number is None else (number, NUMBER)

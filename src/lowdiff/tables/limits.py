@@ -1,0 +1,44 @@
+"""The sizes that are refused, and the blocks in which all others are worked through."""
+
+from collections.abc import Iterator
+
+from lowdiff.errors import InputError
+
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 1_000_000
+MAX_CELLS = 2_000_000_000
+MAX_TEXT_CELLS = 200_000_000
+MAX_TEXT_BYTES = 2 * 2**30
+MAX_BINARY_BYTES = 16 * 2**30
+
+BLOCK_CELLS = 2**18
+
+
+def check_size(rows: int, columns: int, text: bool = False) -> None:
+    for count, limit, what in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_TEXT_CELLS if text else MAX_CELLS, "cells"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"The table has at least {count:,} {what}; the limit is {limit:,}. {_advice(text)}"
+            )
+
+
+def check_bytes(size: int, text: bool = False) -> None:
+    limit = MAX_TEXT_BYTES if text else MAX_BINARY_BYTES
+    if size > limit:
+        raise InputError(
+            f"The file holds at least {size:,} bytes unpacked; the limit is {limit:,}. {_advice(text)}"
+        )
+
+
+def blocks(rows: int, columns: int) -> Iterator[slice]:
+    """Slices of rows that are small enough for temporary copies not to matter."""
+    step = max(1, BLOCK_CELLS // max(1, columns))
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def _advice(text: bool) -> str:
+    return "Use a part of it, or save it as .npy." if text else "Use a part of it."

@@ -1,0 +1,102 @@
+"""The one form that every source takes before its columns are chosen."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lowdiff.tables.grid import EMPTY, WORD, Grid
+from lowdiff.tables.header import Parts
+from lowdiff.tables.spelling import quote, unprotect
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """All columns of a source's data rows.
+
+    Attributes:
+        numbers: (n, C), NaN where a cell is no number.
+        shape: The shape of one row.
+        words: (n, C) mask of the cells that are neither numbers nor gaps; None for a plain array.
+        text: The text of the cell in a row and a column.
+        owned: Whether `numbers` is ours to overwrite, and not the caller's array.
+        grid, parts: For a text file or a workbook, all its cells and where the table lies in them.
+        frame: For a data frame or a Parquet file, the original.
+    """
+
+    numbers: np.ndarray
+    shape: list[int]
+    names: list[str] | None = None
+    units: list[str] | None = None
+    words: np.ndarray | None = None
+    text: Callable[[int, int], str] = lambda row, column: ""
+    owned: bool = True
+    notes: list[str] = field(default_factory=list)
+    grid: Grid | None = None
+    parts: Parts | None = None
+    frame: "DataFrame | None" = None
+
+    def row_label(self, row: int) -> str:
+        if self.grid and self.parts:
+            return f"line {self.grid.lines[self.parts.data[row]]}"
+        return f"row {row}"
+
+    def column_label(self, column: int) -> str:
+        return quote(self.names[column]) if self.names else str(column)
+
+    def place(self, row: int, column: int) -> str:
+        return f"{self.row_label(row)}, column {self.column_label(column)}"
+
+    def blank_rows(self) -> np.ndarray:
+        """A mask of the rows of a file that hold nothing but separators."""
+        if self.grid and self.parts:
+            return (self.grid.kinds == EMPTY).all(1)[self.parts.data]
+        return np.zeros(len(self.numbers), dtype=bool)
+
+
+def from_grid(grid: Grid, parts: Parts, notes: list[str]) -> Sheet:
+    rows = [*parts.data, *([] if parts.names is None else [parts.names])]
+    used = np.flatnonzero((grid.kinds != EMPTY)[rows].any(0))
+    width = int(used.max(initial=-1)) + 1
+    if parts.names is None and grid.separator and len(rows):
+        width = max(width, int(grid.widths[rows].min()))  # the last columns may be all gaps
+    names, units = (
+        None if row is None else [unprotect(cell) for cell in grid.cells(row)[:width]]
+        for row in (parts.names, parts.units)
+    )
+    if grid.decimal == ",":
+        notes = [*notes, "Read the comma as the decimal mark; data.decimal=point changes that."]
+    return Sheet(
+        numbers=grid.numbers[parts.data, :width],
+        shape=[width],
+        names=names and tidy_names(names),
+        units=units,
+        words=grid.kinds[parts.data, :width] == WORD,
+        text=lambda row, column: grid.cell(parts.data[row], column),
+        notes=notes + parts.notes,
+        grid=grid,
+        parts=parts,
+    )
+
+
+def default_names(count: int) -> list[str]:
+    return [f"column {position}" for position in range(count)]
+
+
+def tidy_names(cells: Iterable[str]) -> list[str]:
+    """Names that are neither empty nor repeated."""
+    cells = list(cells)
+    names: dict[str, None] = {}
+    seen: Counter[str] = Counter()
+    for cell, default in zip(cells, default_names(len(cells)), strict=True):
+        name = base = cell or default
+        while name in names:
+            seen[base] += 1
+            name = f"{base} ({seen[base] + 1})"
+        names[name] = None
+    return list(names)

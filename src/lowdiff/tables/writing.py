@@ -1,0 +1,109 @@
+"""Writing rows to a file, a batch at a time."""
+
+import csv
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from lowdiff.errors import InputError, require
+from lowdiff.files import atomic
+from lowdiff.tables.extras import import_extra
+from lowdiff.tables.sheet import default_names
+from lowdiff.tables.spelling import protect, spell_numbers
+from lowdiff.tables.table import Layout
+
+DELIMITERS = {".csv": ",", ".tsv": "\t"}
+FORMATS = (*DELIMITERS, ".parquet", ".npy")
+
+
+def check_output(path: str | Path, overwrite: bool = False) -> None:
+    """Refuse a path that cannot be written, so that no long work is done for it."""
+    path = Path(path)
+    require(path.suffix.lower() in FORMATS, f"{path}: The name must end in one of {', '.join(FORMATS)}.")
+    require(path.parent.is_dir(), f"{path}: The folder {path.parent} does not exist.")
+    require(os.access(path.parent, os.W_OK), f"{path}: The folder {path.parent} cannot be written to.")
+    require(not path.is_dir(), f"{path}: This is a folder, not a file.")
+    require(overwrite or not path.exists(), f"{path}: The file exists. Pass overwrite=true to replace it.")
+    if path.suffix.lower() == ".parquet":
+        import_extra("pyarrow.parquet")
+
+
+@contextmanager
+def output(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` if the block succeeds."""
+    try:
+        check_output(path, overwrite)
+        with atomic(path) as scratch:
+            yield scratch
+            check_output(path, overwrite)  # another program may have made the file meanwhile
+    except OSError as error:
+        raise InputError(f"{path}: The file cannot be written ({error.strerror or error}).") from None
+
+
+def write_rows(
+    path: str | Path, batches: Iterable[np.ndarray], n: int, layout: Layout, overwrite: bool = False
+) -> None:
+    """Write (b, D) batches, `n` rows in all, in the format that the extension names."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    with output(path, overwrite) as scratch:
+        rows = _counted(batches, n, math.prod(layout.shape))
+        if suffix == ".npy":
+            _write_npy(scratch, rows, n, layout)
+        elif suffix == ".parquet":
+            _write_parquet(scratch, rows, layout)
+        else:
+            _write_text(scratch, rows, layout, DELIMITERS[suffix])
+
+
+def _counted(batches: Iterable[np.ndarray], n: int, width: int) -> Iterator[np.ndarray]:
+    """At least one batch, all of one float type, which must come to (n, width)."""
+    count, dtype = 0, None
+    for batch in map(np.asarray, batches):
+        require(
+            batch.shape[1:] == (width,), f"Expected rows of {width} numbers, but a batch is {batch.shape}."
+        )
+        dtype = dtype or (np.float32 if batch.dtype == np.float32 else np.float64)
+        count += len(batch)
+        require(count <= n, f"Expected {n:,} rows to write, but got more.")
+        yield batch.astype(dtype, copy=False)
+    require(count == n, f"Expected {n:,} rows to write, but got {count:,}.")
+    if dtype is None:
+        yield np.empty((0, width))
+
+
+def _write_npy(path: Path, batches: Iterator[np.ndarray], n: int, layout: Layout) -> None:
+    first = next(batches)
+    about = {"descr": first.dtype.str, "fortran_order": False, "shape": tuple(map(int, (n, *layout.shape)))}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, about)
+        for batch in chain([first], batches):
+            file.write(batch.tobytes())
+
+
+def _write_text(path: Path, batches: Iterator[np.ndarray], layout: Layout, separator: str) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=separator)
+        for cells in (layout.names, layout.units):
+            if layout.names and cells and any(cells):
+                writer.writerow(map(protect, cells))
+        for batch in batches:
+            file.writelines(spell_numbers(row, separator) + writer.dialect.lineterminator for row in batch)
+
+
+def _write_parquet(path: Path, batches: Iterator[np.ndarray], layout: Layout) -> None:
+    arrow, parquet = import_extra("pyarrow"), import_extra("pyarrow.parquet")
+    first = next(batches)
+    names = layout.names or default_names(first.shape[1])
+    schema = arrow.schema(
+        arrow.field(name, arrow.from_numpy_dtype(first.dtype), metadata={"unit": unit} if unit else None)
+        for name, unit in zip(names, layout.units or [""] * len(names), strict=True)
+    )
+    with parquet.ParquetWriter(path, schema, use_dictionary=False) as writer:
+        for batch in chain([first], batches):
+            writer.write_table(arrow.table(list(np.ascontiguousarray(batch.T)), schema=schema))
