@@ -120,9 +120,9 @@ def test_a_wrong_setting_is_named(read, key):
         [850, 852, 854, 856, 858, "fat"],
     ],
 )
-@pytest.mark.parametrize("title", ["", "Spectra,,,,,\n"])
-def test_a_header_of_numbers_is_recognised(read, names, title):
-    table = read(title + lines([names, *NOISE]))
+@pytest.mark.parametrize(("title", "units"), [("", []), ("Spectra,,,,,\n", [["nm"] * 6])])
+def test_a_header_of_numbers_is_recognised(read, names, title, units):
+    table = read(title + lines([names, *units, *NOISE]))
     assert table.layout.names == [str(name) for name in names]
     assert np.array_equal(table.values, NOISE)
 
@@ -171,7 +171,7 @@ def test_a_word_does_not_turn_measurements_aside_into_classes(read):
     assert read(CLEAN.replace("7", "7b"), aside=["c"]).aside["c"].tolist() == ["3", "7b", "9"]
 
 
-@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COLUMNS", "MAX_TEXT_CELLS", "MAX_TEXT_BYTES"])
+@pytest.mark.parametrize("limit", ["MAX_TEXT_ROWS", "MAX_COLUMNS", "MAX_TEXT_CELLS", "MAX_TEXT_BYTES"])
 def test_limits_hold_for_the_unpacked_file(tmp_path, monkeypatch, limit):
     path = tmp_path / "table.CSV.gz"
     path.write_bytes(gzip.compress(CLEAN.encode()))

@@ -82,7 +82,7 @@ def _checked(lines: Iterable[str], separator: str) -> Iterator[str]:
     width = 0
     for count, line in enumerate(lines, 1):
         if JOINT in line:
-            raise InputError(NOT_UTF8)
+            raise InputError(f"Line {count} holds a NUL character. {NOT_UTF8}")
         if separator == " ":
             line = line.removeprefix("# ")  # numpy.savetxt writes its header as a comment
         else:

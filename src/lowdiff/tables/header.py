@@ -26,12 +26,15 @@ def find_parts(grid: Grid, header: bool | int | None) -> Parts:
     """Divide a grid, given whether it has a header, or the header's line, or None to find out."""
     used = (grid.kinds != EMPTY).any(1)
     require(used.any(), "The file is empty.")
-    numeric, first_full = _survey(grid)
+    numeric, full = _survey(grid)
+    first_full = int(full.argmax()) if full.any() else len(full)
     words = (grid.kinds == WORD) & numeric
 
     names = _find_names(grid, header, numeric, first_full)
     top = start = 0 if names is None else names + 1
-    while start < first_full and (not used[start] or _is_caption(grid, start, numeric, names is None)):
+    for row in range(top, len(used)):
+        if full[row] or (used[row] and not _is_caption(grid, row, numeric, names is None)):
+            break
         start += 1
     captions = [row for row in range(top, start) if used[row]]
     units = captions[0] if captions and names is not None else None
@@ -50,7 +53,7 @@ def find_parts(grid: Grid, header: bool | int | None) -> Parts:
     skipped = np.setdiff1d(np.flatnonzero(used), [*data, *(row for row in (names, units) if row is not None)])
 
     notes = []
-    if names is None and header is None:
+    if names is None and header is None and len(data):
         notes.append(
             f"Found no header, so line {grid.lines[data[0]]} is data; data.header=true makes it names."
         )
@@ -76,14 +79,14 @@ def line_with(grid: Grid, names: list[str]) -> int | None:
     return None
 
 
-def _survey(grid: Grid) -> tuple[np.ndarray, int]:
-    """A mask of the columns that seem numeric, and the first row that is well filled with numbers."""
+def _survey(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the columns that seem numeric, and of the rows that are well filled with numbers."""
     counts = (grid.kinds == NUMBER).sum(1)
-    if not counts.any():
-        return (grid.kinds == WORD).sum(0) == 1, len(counts)
     full = 2 * counts > counts.max()
+    if not full.any():
+        return (grid.kinds == WORD).sum(0) == 1, full
     numbers, words = ((grid.kinds[full] == kind).sum(0) for kind in (NUMBER, WORD))
-    return (numbers > 0) & (numbers >= words), int(full.argmax())
+    return (numbers > 0) & (numbers >= words), full
 
 
 def _find_names(grid: Grid, header: bool | int | None, numeric: np.ndarray, first_full: int) -> int | None:
@@ -166,7 +169,7 @@ def _is_caption(grid: Grid, row: int, numeric: np.ndarray, is_title: bool) -> bo
     """Whether a row before the data is a title or, under a header, units."""
     words = grid.kinds[row] == WORD
     if is_title:
-        return bool(words[numeric].any() or (words.any() and grid.widths[row] <= np.flatnonzero(numeric)[-1]))
+        return bool(words[numeric].any() or (words.any() and numeric[grid.widths[row] :].any()))
     numbers = grid.numbers[row, grid.kinds[row] == NUMBER]
     return bool(words[numeric].any() and (numbers == 1).all())  # 1 is the unit of a pure number
 

@@ -7,6 +7,7 @@ from lowdiff.errors import InputError
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 1_000_000
 MAX_CELLS = 2_000_000_000
+MAX_TEXT_ROWS = 5_000_000
 MAX_TEXT_CELLS = 200_000_000
 MAX_TEXT_BYTES = 2 * 2**30
 MAX_BINARY_BYTES = 16 * 2**30
@@ -16,7 +17,7 @@ BLOCK_CELLS = 2**18
 
 def check_size(rows: int, columns: int, text: bool = False) -> None:
     for count, limit, what in (
-        (rows, MAX_ROWS, "rows"),
+        (rows, MAX_TEXT_ROWS if text else MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
         (rows * columns, MAX_TEXT_CELLS if text else MAX_CELLS, "cells"),
     ):
