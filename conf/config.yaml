@@ -1,0 +1,56 @@
+defaults:
+  - _self_
+  - data: subspace
+  - latent: mixture
+  - size: default
+  - network: scaled
+  - loss: paper
+  - schedule: fixed
+  - sampler: multistep
+  - metrics: default
+  - logger: wandb
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+threads: 1  # CPU threads; the last digits of a result depend on this number
+rerun: null  # a run folder whose config is the starting point
+reuse: null  # a finished run with the same training settings, whose weights are taken
+
+model:
+  latent_dim: ${oc.select:data.latent_dim,auto}  # a number, auto, or all for no bottleneck
+  init: random  # random: V is learned from the loss; pca: V is the principal subspace and stays fixed
+  basis_steps: 120  # a learned V is trained for this many steps, then kept
+
+trainer:
+  max_steps: auto  # 40 sqrt(n), between 1,000 and 8,000
+  batch_size: 512  # rows a step, a multiple of 32
+  lr: 0.012
+  weight_decay: auto  # 5 / sqrt(n)
+  held_out: 0.1  # share of the rows, up to 2,048 of them, that picks the weights
+  keep: best  # best: the lowest held-out loss; last: the final weights
+  checks: 16  # how often the held-out loss is measured
+  checkpoint_seconds: 5
+  accelerator: cpu
+
+lipschitz:  # the penalty; size.gamma and size.gamma_t are the hard bounds
+  strength: 1.0  # 0 turns it off
+  gamma: 1.0
+  gamma_t: 10.0
+  in_z: 100.0
+  in_t: 1.0
+  curvature: 10.0
+
+samples:
+  n: 2048
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}-sweep
+    subdir: ${hydra.job.num}

@@ -1,0 +1,2 @@
+# The run folder alone; its history.csv holds the curves.
+wandb: false

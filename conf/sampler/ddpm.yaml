@@ -1,0 +1,3 @@
+# The ancestral step, on a log-SNR grid.
+_target_: lowdiff.samplers.Ancestral
+steps: 256

@@ -1,0 +1,3 @@
+# Eq. (4), on an even grid.
+_target_: lowdiff.samplers.Euler
+steps: 1000

@@ -1,0 +1,4 @@
+# For large n.
+defaults: [default]
+L: 6
+M: 192

@@ -1,0 +1,4 @@
+# For quick looks.
+defaults: [default]
+L: 4
+M: 32

@@ -1,0 +1,113 @@
+"""The options of the `data` group."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from lowdiff.data.dataset import Dataset
+from lowdiff.errors import require
+from lowdiff.labels import as_labels
+from lowdiff.latents import Latent
+from lowdiff.limits import require_memory
+from lowdiff.linalg import random_basis
+from lowdiff.streams import stream
+from lowdiff.tables import Layout, read_table
+from lowdiff.truth import Truth
+
+Names = list[str | int] | str | int | None
+
+
+class Source(ABC):
+    truth: Truth | None = None
+
+    @abstractmethod
+    def load(self) -> Dataset: ...
+
+
+class Subspace(Source):
+    """x = Az + noise_std e, with a random orthonormal A."""
+
+    def __init__(
+        self,
+        n: int,
+        ambient_dim: int,
+        latent_dim: int,
+        noise_std: float,
+        seed: int,
+        latent: Callable[[int, torch.Generator], Latent],
+    ) -> None:
+        for key, value in (("n", n), ("ambient_dim", ambient_dim), ("latent_dim", latent_dim)):
+            require(value >= 1, f"data.{key} must be at least 1, not {value}.")
+        require(latent_dim <= ambient_dim, f"data.latent_dim={latent_dim} exceeds data.ambient_dim={ambient_dim}.")
+        require(noise_std >= 0, f"data.noise_std must not be negative, but is {noise_std}.")
+        size = n * (4 * ambient_dim + 64 * latent_dim) + 64 * ambient_dim * latent_dim
+        require_memory(size, f"data.n={n:,} by data.ambient_dim={ambient_dim:,}")
+        self.n, self.seed = n, seed
+        basis = random_basis(ambient_dim, latent_dim, generator=stream(seed, "subspace"))
+        self.truth = Truth(basis, latent(latent_dim, stream(seed, "latent")), noise_std)
+
+    def load(self) -> Dataset:
+        assert self.truth
+        rows = self.truth.rows(self.n, stream(self.seed, "data"), torch.float32)
+        return Dataset(rows, Layout(None, None, [rows.shape[1]]))
+
+
+class File(Source):
+    """A user's table: the file at `path`, or `rows` and their labels `y` in memory."""
+
+    def __init__(
+        self,
+        path: Path | None,
+        normalize: bool,
+        columns: Names,
+        exclude: Names,
+        condition: Names,
+        classes: Names,
+        hold_out: Literal["random", "block", "group"],
+        group: str | int | None,
+        header: bool | int | Literal["auto"],
+        separator: str | None,
+        decimal: str | None,
+        key: str | int | None,
+        rows: Any = None,
+        y: dict[str, Any] | None = None,
+    ) -> None:
+        require(hold_out != "group" or group is not None, "data.hold_out=group needs data.group, a column's name.")
+        require(hold_out != "block" or group is None, "data.group would be ignored with data.hold_out=block.")
+        self.source, self.y, self.normalize = path if rows is None else rows, y or {}, normalize
+        self.condition, self.classes, self.group = _listed(condition), classes, group
+        self.hold_out = hold_out if group is None else "group"
+        self.reading = {"columns": columns, "exclude": exclude, "header": header, "separator": separator}
+        self.reading |= {"decimal": decimal, "key": None if key is None else str(key)}
+
+    def load(self) -> Dataset:
+        require(self.source is not None, "data=file needs data.path=FILE.")
+        aside = list(dict.fromkeys([*self.condition, *_listed(self.group)]))
+        table = read_table(self.source, aside=aside, **self.reading)  # type: ignore[arg-type]
+        columns = dict(zip(aside, table.aside.values(), strict=True))
+        named = {str(name): columns[name] for name in self.condition} | self.y
+        classes = None if self.classes is None else [str(name) for name in _listed(self.classes)]
+        labels = as_labels(named, len(table.values), classes)
+        rows = torch.from_numpy(np.require(table.values, requirements=["C", "W"]))
+        groups = None if self.group is None else columns[self.group]
+        return Dataset(rows, table.layout, self.normalize, labels, self.hold_out, groups, table.notes)
+
+
+class Digits(Source):
+    def __init__(self, normalize: bool, condition: Literal["digit"] | list[Literal["digit"]] | None) -> None:
+        self.normalize, self.condition = normalize, condition
+
+    def load(self) -> Dataset:
+        from sklearn.datasets import load_digits
+
+        rows, digit = load_digits(return_X_y=True)
+        labels = as_labels({"digit": digit} if self.condition else {}, len(rows), None)
+        return Dataset(torch.tensor(rows), Layout(None, None, [8, 8]), self.normalize, labels)
+
+
+def _listed(names: Names) -> list[str | int]:
+    return names if isinstance(names, list) else [] if names is None else [names]

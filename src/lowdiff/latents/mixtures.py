@@ -1,0 +1,168 @@
+"""Latents made of Gaussians."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from lowdiff.errors import require
+from lowdiff.latents.base import Latent
+from lowdiff.linalg import block_rows, random_basis
+from lowdiff.process import Schedule, alpha, h
+
+FLOAT = torch.float64
+
+
+class GaussianMixture(Latent):
+    """Components with `means` (K, d), `variances` (K, d) along the columns of `axes` (K, d, d).
+
+    With no axes, the variances lie along the coordinates and are the same for every component.
+    """
+
+    def __init__(
+        self, means: Tensor, variances: Tensor, axes: Tensor | None = None, weights: Tensor | None = None
+    ) -> None:
+        super().__init__(means.shape[1])
+        self.means, self.variances, self.axes = means, variances.expand_as(means), axes
+        self.weights = torch.full_like(means[:, 0], 1 / len(means)) if weights is None else weights
+        self.assumption_2 = bool((variances > 0).all())
+        # Between components of unequal covariance the score turns ever faster, far from the data.
+        self.assumption_3 = self.assumption_2 and (axes is None or self._equal_covariances())
+
+    def _covariances(self) -> Tensor:
+        if self.axes is None:
+            return torch.diag_embed(self.variances)
+        return (self.axes * self.variances[:, None]) @ self.axes.mT
+
+    def _equal_covariances(self) -> bool:
+        covariances = self._covariances()
+        return torch.allclose(covariances, covariances[:1])
+
+    def sample(self, n: int, generator: torch.Generator) -> Tensor:
+        k = torch.multinomial(self.weights, n, replacement=True, generator=generator)
+        offset = self.variances[k].sqrt() * torch.randn(n, self.dim, generator=generator, dtype=FLOAT)
+        if self.axes is not None:
+            for component, axes in enumerate(self.axes):
+                offset[k == component] = offset[k == component] @ axes.T
+        return self.means[k] + offset
+
+    def posterior_mean(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
+        rows = block_rows(8 * len(self.means) * (1 if self.axes is None else self.dim))
+        blocks = zip(*(x.expand(len(u), -1).split(rows) for x in (u, scale, variance)), strict=True)
+        mean = self._mean_with_shared_covariance if self.axes is None else self._mean_with_own_covariances
+        return torch.cat([mean(*block) for block in blocks])
+
+    def _mean_with_shared_covariance(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
+        means, own = self.means.to(u), self.variances[0].to(u)
+        total = scale**2 * own + variance
+        logits = (scale * u / total) @ means.T - (scale**2 / total / 2) @ means.square().T
+        centre = (logits + self.weights.to(u).log()).softmax(1) @ means
+        return centre + scale * own / total * (u - scale * centre)
+
+    def _mean_with_own_covariances(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
+        assert self.axes is not None
+        means, own = self.means.to(u), self.variances.to(u)
+        axes = self.axes.to(u).transpose(0, 1).flatten(1)  # (d, K d)
+        centres = (means[:, None] @ self.axes.to(u))[:, 0]
+        scale, variance = scale[:, None], variance[:, None]
+        offset = (u @ axes).unflatten(1, means.shape) - scale * centres
+        total = scale**2 * own + variance
+        pull = offset / total
+        share = (self.weights.to(u).log() - (offset * pull + total.log()).sum(2) / 2).softmax(1)
+        return (share[..., None] * (centres + scale * own * pull)).flatten(1) @ axes.T
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        mean = self.weights @ self.means
+        between = (self.means - mean).T * self.weights @ (self.means - mean)
+        return mean, between + (self.weights[:, None, None] * self._covariances()).sum(0)
+
+    def exact_constants(self, schedule: Schedule, radius: float, noise: float) -> dict[str, float]:
+        mean, covariance = self.moments()
+        return {"c0": torch.linalg.eigvalsh(covariance + mean.outer(mean))[0].item() + noise}
+
+
+def _require_positive(**values: float) -> None:
+    for key, value in values.items():
+        require(value > 0, f"latent.{key} must be positive, not {value}.")
+
+
+class Gaussian(GaussianMixture):
+    """Example 1: N(0, diag(lambda^2)), with lambda falling geometrically from `max_std` to `min_std`."""
+
+    def __init__(self, dim: int, generator: torch.Generator, max_std: float, min_std: float) -> None:
+        _require_positive(max_std=max_std, min_std=min_std)
+        stds = torch.logspace(math.log10(max_std), math.log10(min_std), dim, dtype=FLOAT)
+        super().__init__(torch.zeros(1, dim, dtype=FLOAT), stds**2)
+
+    def exact_constants(self, schedule: Schedule, radius: float, noise: float) -> dict[str, float]:
+        """The score is -z / v with v = alpha^2 lambda^2 + h, so |d/dt (h s)| = alpha^2 lambda^2 |z| / v^2."""
+        own = self.variances[0] + noise
+        ends = torch.tensor([[0.0], [schedule.T]], dtype=FLOAT)
+        t = schedule.time_at(torch.linspace(0, 1, 2049, dtype=FLOAT))[:, None]
+        rate = alpha(t) ** 2 * own / (alpha(t) ** 2 * own + h(t)) ** 2
+        return {
+            "c0": own.min().item(),
+            "beta": (1 / (alpha(ends) ** 2 * own + h(ends))).max().item(),
+            "tau": radius * rate.norm(dim=1).max().item(),
+        }
+
+
+class Mixture(GaussianMixture):
+    """Random centres with root mean square `spread`, and random covariances."""
+
+    def __init__(
+        self,
+        dim: int,
+        generator: torch.Generator,
+        components: int,
+        spread: float,
+        min_std: float,
+        max_std: float,
+    ) -> None:
+        _require_positive(spread=spread, min_std=min_std, max_std=max_std)
+        require(components >= 2, f"latent.components must be at least 2, not {components}.")
+        means = torch.randn(components, dim, generator=generator, dtype=FLOAT)
+        means -= means.mean(0)
+        stds = min_std + (max_std - min_std) * torch.rand(components, dim, generator=generator, dtype=FLOAT)
+        axes = random_basis(components, dim, dim, generator=generator)
+        super().__init__(means * spread / means.square().mean().sqrt(), stds**2, axes)
+
+
+class Ring(GaussianMixture):
+    """Round modes on a circle in the first two coordinates."""
+
+    def __init__(self, dim: int, generator: torch.Generator, modes: int, radius: float, std: float) -> None:
+        _require_positive(modes=modes, radius=radius, std=std)
+        require(dim >= 2, "latent=ring needs data.latent_dim of at least 2.")
+        angle = torch.arange(modes, dtype=FLOAT) * 2 * math.pi / modes
+        means = torch.zeros(modes, dim, dtype=FLOAT)
+        means[:, 0], means[:, 1] = radius * angle.cos(), radius * angle.sin()
+        super().__init__(means, torch.tensor(std**2, dtype=FLOAT))
+
+
+class Sheet(GaussianMixture):
+    """A square of 400 overlapping blobs, bent by one random wave for each coordinate. A curve at d = 2."""
+
+    def __init__(self, dim: int, generator: torch.Generator, bend: float, thickness: float) -> None:
+        _require_positive(bend=bend, thickness=thickness)
+        require(dim >= 2, "latent=sheet needs data.latent_dim of at least 2.")
+        flat_dim, side = (1, 400) if dim == 2 else (2, 20)
+        flat = torch.cartesian_prod(*[torch.linspace(-1, 1, side, dtype=FLOAT)] * flat_dim).reshape(400, -1)
+        waves = bend * math.sqrt(dim) * random_basis(dim, flat_dim, generator=generator)
+        means = torch.sin(flat @ waves.T + 2 * math.pi * torch.rand(dim, generator=generator, dtype=FLOAT))
+        super().__init__((means - means.mean(0)) / means.std(0), torch.tensor(thickness**2, dtype=FLOAT))
+
+
+class Union(GaussianMixture):
+    """Standard normals on random subspaces of `piece_dim` dimensions. With no thickness it has no density."""
+
+    def __init__(
+        self, dim: int, generator: torch.Generator, pieces: int, piece_dim: int, thickness: float
+    ) -> None:
+        _require_positive(pieces=pieces, piece_dim=piece_dim)
+        require(thickness >= 0, f"latent.thickness must not be negative, but is {thickness}.")
+        require(piece_dim < dim, f"latent.piece_dim={piece_dim} must be below data.latent_dim={dim}.")
+        variances = torch.full((dim,), thickness**2, dtype=FLOAT)
+        variances[:piece_dim] = 1
+        axes = random_basis(pieces, dim, dim, generator=generator)
+        super().__init__(torch.zeros(pieces, dim, dtype=FLOAT), variances, axes)

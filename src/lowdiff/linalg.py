@@ -1,0 +1,61 @@
+"""Orthonormal bases, and passes over tall or wide matrices in blocks of bounded size."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+BLOCK_CELLS = 2**21
+
+
+def block_rows(width: int) -> int:
+    """How many rows of this width make one block."""
+    return max(1, BLOCK_CELLS // width)
+
+
+def orthonormalize(matrix: Tensor) -> Tensor:
+    """Thin QR with the signs fixed, so that a nearly orthonormal matrix barely moves."""
+    Q, R = torch.linalg.qr(matrix)
+    return Q * torch.where(R.diagonal(dim1=-2, dim2=-1) < 0, -1, 1).unsqueeze(-2)
+
+
+def random_basis(*shape: int, generator: torch.Generator) -> Tensor:
+    """Uniformly random orthonormal columns, in float64."""
+    return orthonormalize(torch.randn(shape, generator=generator, dtype=torch.float64))
+
+
+def complement(x: Tensor, V: Tensor) -> Tensor:
+    """(I - VV')x for each row of x."""
+    return x - (x @ V) @ V.T
+
+
+def polar(matrix: Tensor) -> Tensor:
+    """The nearest matrix with orthonormal columns or rows."""
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def moments(z: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean (d,) and covariance (d, d) of the rows of z."""
+    mean = z.mean(0)
+    return mean, (z - mean).T @ (z - mean) / len(z)
+
+
+def principal_axes(
+    blocks: Callable[[], Iterable[Tensor]], width: int, count: int, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues (count,) and their axes (width, count) of E[xx'], by subspace iteration.
+
+    `blocks()` yields the rows in float64, once for each pass. A pass costs O(n width count).
+    """
+    probes = min(width, count + 12)
+    Q = random_basis(width, probes, generator=generator)
+    for remaining in reversed(range(1 if probes == width else 4)):
+        image, n = torch.zeros_like(Q), 0
+        for x in blocks():
+            image.addmm_(x.T, x @ Q)
+            n += len(x)
+        if remaining:
+            Q = orthonormalize(image)
+    variances, rotation = torch.linalg.eigh(Q.T @ image / n)
+    return variances.flip(0)[:count].clamp_min(0), Q @ rotation.flip(1)[:, :count]

@@ -1,0 +1,8 @@
+"""Networks for the latent denoiser f(u, t)."""
+
+from lowdiff.networks.base import Network, Trained
+from lowdiff.networks.relu import ReluNet
+from lowdiff.networks.scaled import ScaledNet
+from lowdiff.networks.size import Size
+
+__all__ = ["Network", "ReluNet", "ScaledNet", "Size", "Trained"]

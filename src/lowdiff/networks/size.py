@@ -1,0 +1,16 @@
+"""The seven numbers of the paper's class NN(L, M, J, K, kappa, gamma, gamma_t)."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Size:
+    """None leaves a limit open."""
+
+    L: int  # linear layers
+    M: int  # width
+    J: int | None = None  # nonzero weights and biases
+    K: float | None = None  # norm of the output
+    kappa: float | None = None  # magnitude of a weight or bias
+    gamma: float | None = None  # Lipschitz constant in z
+    gamma_t: float | None = None  # Lipschitz constant in t

@@ -1,0 +1,55 @@
+"""A trained model as plain values and tensors: what a run folder stores, and all that rebuilding it needs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from lowdiff import runs
+from lowdiff.errors import InputError, require
+from lowdiff.files import atomic
+
+
+@dataclass(frozen=True)
+class Record:
+    config: dict[str, Any]  # with every derived value in place
+    facts: dict[str, Any]  # library versions, layout, notes, and figures of the training
+    tensors: dict[str, Tensor]
+    history: list[dict[str, float]]
+
+    def part(self, prefix: str) -> dict[str, Tensor]:
+        return {key.removeprefix(f"{prefix}."): x for key, x in self.tensors.items() if key.startswith(f"{prefix}.")}
+
+    def write(self, folder: Path) -> None:
+        """The weights come last, so a folder that has them has the rest."""
+        runs.write_config(folder, self.config)
+        runs.write_json(folder / runs.FACTS, self.facts)
+        runs.write_history(folder, self.history)
+        write_tensors(folder / runs.WEIGHTS, self.tensors)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Record":
+        config = runs.read_config(folder)
+        trained = (folder / runs.WEIGHTS).exists()
+        require(trained, f"{folder} has no weights yet. Finish its training with: lowdiff-train resume={folder}")
+        facts, history = runs.read_json(folder / runs.FACTS), runs.read_history(folder)
+        return cls(config, facts, read_tensors(folder / runs.WEIGHTS), history)
+
+
+def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{key}": x for key, x in tensors.items()}
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(save({key: x.detach().contiguous().clone() for key, x in tensors.items()}))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return {key: x.clone() for key, x in load(path.read_bytes()).items()}
+    except (OSError, SafetensorError, ValueError) as error:
+        raise InputError(f"{path} is missing, cut off or not a safetensors file ({error}).") from error

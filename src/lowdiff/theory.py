@@ -1,0 +1,59 @@
+"""The paper's prescriptions and bounds as numbers.
+
+They use the limit delta(n) = 0: the paper's delta(n) = d log log n / log n is near or above 1 at any
+practical n, which would make every rate meaningless.
+"""
+
+import math
+
+from lowdiff.process import Schedule
+
+
+def epsilon(n: int, d: int) -> float:
+    """Theorem 2's choice of approximation error, n^(-1 / (d + 5))."""
+    return n ** (-1 / (d + 5))
+
+
+def times(
+    n: int,
+    d: int,
+    t0: float | None,
+    T: float | None,
+    eta: float | None,
+    t0_constant: float,
+    T_constant: float,
+    eta_constant: float,
+) -> dict[str, float]:
+    """Theorem 3's t0, T and eta, each with its own constant, for those that are not given."""
+    t0 = t0_constant * epsilon(n, d) if t0 is None else t0
+    T = T_constant * math.log(n) if T is None else T
+    eta = eta_constant * t0**2 / d * epsilon(n, d) ** 2 if eta is None else eta
+    return {"t0": t0, "T": T, "eta": eta}
+
+
+def network_size(
+    n: int, d: int, schedule: Schedule, beta: float, tau: float, width_constant: float, max_width: int
+) -> dict[str, float]:
+    """Theorem 1's class at Theorem 2's epsilon.
+
+    The width keeps the theorem's growth, epsilon^-(d+1) and a power of d, under a constant and a cap.
+    """
+    e = epsilon(n, d)
+    log = max(1.0, math.log(d / (schedule.t0 * e)))
+    L = 2 + math.ceil((math.log(1 / e) + d) / 2)
+    M = min(max_width, max(2 * d + 2, math.ceil(width_constant * math.sqrt(d) * e ** -(d + 1))))
+    return {
+        "L": L,
+        "M": M,
+        "J": 32 * M * L,
+        "K": 2 * d**2 * log,
+        "kappa": max(2 * (1 + beta) * math.sqrt(d * log), schedule.T * tau),
+        "gamma": 10 * d * (1 + beta),
+        "gamma_t": 10 * tau,
+    }
+
+
+def continuous_orthogonal_variance(schedule: Schedule) -> float:
+    """The variance at t0 of Lemma 5's process, which starts from 1 at T in place of h(T)."""
+    h0, hT = -math.expm1(-schedule.t0), -math.expm1(-schedule.T)
+    return h0 + (h0 / hT) ** 2 * math.exp(schedule.t0 - 2 * schedule.T)

@@ -1,0 +1,117 @@
+"""What happens between steps: checks of the held-out loss, checkpoints and the progress bar."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from lowdiff.errors import DivergedError, InputError
+from lowdiff.files import atomic
+from lowdiff.networks import Network
+from lowdiff.runs import FORMAT_VERSION, require_known_format
+from lowdiff.training.module import ScoreModule
+
+Observer = Callable[[Network, Tensor], dict[str, float]]
+"""Figures to log for a network and a basis. They are only logged: nothing in training reads them."""
+
+
+@dataclass
+class Progress:
+    """How far a fit has come. `seconds` leaves out the observer."""
+
+    step: int = 0
+    seconds: float = 0.0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class Checks(pl.Callback):
+    """Counts steps and time. At even intervals it measures the averaged network and offers it for keeping."""
+
+    def __init__(
+        self, progress: Progress, checks: int, observe: Observer, log: Callable[[dict[str, float]], None]
+    ) -> None:
+        self.progress, self.checks, self.observe, self.record = progress, checks, observe, log
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.clock = time.perf_counter()
+
+    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, step: int, index: int) -> None:
+        self.progress.step = done = step + 1
+        if done % math.ceil(module.task.steps / self.checks) == 0 or done == module.task.steps:
+            self._check(module, done)
+
+    def _check(self, module: ScoreModule, done: int) -> None:
+        network = module.candidate()
+        row = {"step": done, "train_loss": module.recent_loss.item()}
+        loss = module.held_out_loss(network) if len(module.held_rows) else None
+        if loss is not None:
+            row["held_out_loss"] = loss.item()
+        finite = all(x.isfinite().all() for x in (module.basis, *network.parameters()))
+        if not (finite and all(map(math.isfinite, row.values()))):
+            raise DivergedError(f"Training diverged by step {done}: the loss is not finite. Lower trainer.lr.")
+        module.keep(network, done, loss)
+        self.progress.seconds += time.perf_counter() - self.clock
+        row |= {"seconds": self.progress.seconds, **self.observe(network.cpu(), module.basis.cpu())}
+        self.progress.history.append(row)
+        self.record(row)
+        self.clock = time.perf_counter()
+
+
+class Checkpoints(pl.Callback):
+    """Saves all that the next step depends on: every few seconds, and when SIGTERM asks the run to stop."""
+
+    def __init__(self, path: Path, progress: Progress, seconds: float, identity: str) -> None:
+        self.path, self.progress, self.seconds, self.identity = path, progress, seconds, identity
+        self.saved_at = time.monotonic()
+        self.state = self._read() if path.exists() else None
+        if self.state:
+            vars(progress).update(self.state["progress"])
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            state = torch.load(self.path, map_location="cpu", weights_only=True)
+            version, identity = state["format_version"], state["identity"]
+        except Exception as error:
+            raise InputError(
+                f"{self.path} is cut off or is not a lowdiff checkpoint. Delete it to train from the start."
+            ) from error
+        require_known_format(version, self.path)
+        if identity != self.identity:
+            raise InputError(f"{self.path} belongs to another run. Delete it to train from the start.")
+        return state
+
+    def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
+        if self.state:
+            module.load_state_dict(self.state["module"])
+            module.optimizer.load_state_dict(self.state["optimizer"])
+
+    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, *_: Any) -> None:
+        due = trainer.received_sigterm or time.monotonic() - self.saved_at >= self.seconds
+        if due and self.progress.step < module.task.steps:
+            state = {
+                "format_version": FORMAT_VERSION,
+                "identity": self.identity,
+                "progress": asdict(self.progress),
+                "module": module.state_dict(),
+                "optimizer": module.optimizer.state_dict(),
+            }
+            with atomic(self.path) as scratch, scratch.open("wb") as file:
+                torch.save(state, file)
+            self.saved_at = time.monotonic()
+
+
+class Bar(pl.Callback):
+    """Steps done and time left. Lightning's own bar costs a tenth of a step."""
+
+    def __init__(self, progress: Progress, steps: int) -> None:
+        self.bar = tqdm(desc="training", total=steps, initial=progress.step, leave=False, mininterval=0.5)
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.bar.update()

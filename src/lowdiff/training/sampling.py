@@ -1,0 +1,28 @@
+"""The sampler as a Lightning module."""
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, nn
+
+from lowdiff.model import Draws
+from lowdiff.training.loop import trainer
+
+
+class SamplerModule(pl.LightningModule):
+    """Runs the backward process on the trainer's device. Its batches are batch numbers."""
+
+    def __init__(self, draws: Draws) -> None:
+        super().__init__()
+        self.draws = draws
+        denoiser = draws.model.form.denoiser
+        self.network = denoiser if isinstance(denoiser, nn.Module) else None
+
+    def predict_step(self, batch: int) -> Tensor:
+        return self.draws.latents(batch, self.device).cpu()
+
+
+def sample_latents(draws: Draws, accelerator: str) -> list[Tensor]:
+    """Every batch of latents. They are d wide; the D-wide rows are made from them as they are written."""
+    with trainer(accelerator, []) as lightning, torch.random.fork_rng(devices=[]):
+        batches = lightning.predict(SamplerModule(draws), range(draws.batches))
+    return batches  # type: ignore[return-value]

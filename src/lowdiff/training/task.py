@@ -1,0 +1,30 @@
+"""What training is given, in plain values and tensors."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from lowdiff.losses import Denoising
+from lowdiff.networks import Network
+from lowdiff.process import Schedule
+from lowdiff.training.lipschitz import Penalty
+
+
+@dataclass(frozen=True)
+class Task:
+    rows: Tensor  # (n, D), of any float type
+    labels: Tensor | None  # (n, c), encoded
+    train: Tensor  # row numbers
+    held: Tensor  # row numbers, perhaps none
+    basis: Tensor  # V at the start
+    network: Network
+    loss: Denoising
+    penalty: Penalty
+    schedule: Schedule
+    seed: int
+    steps: int
+    basis_steps: int  # V is trained for this many steps, then kept
+    batch_size: int  # rows a step; each gives two examples, with opposite noise
+    lr: float
+    weight_decay: float
+    keep_best: bool
