@@ -15,6 +15,7 @@ defaults:
 
 seed: 0
 threads: 1  # CPU threads; the last digits of a result depend on this number
+report: true  # false leaves out report.html; lowdiff-evaluate makes it later
 rerun: null  # a run folder whose config is the starting point
 reuse: null  # a finished run with the same training settings, whose weights are taken
 
@@ -22,6 +23,7 @@ model:
   latent_dim: ${oc.select:data.latent_dim,auto}  # a number, auto, or all for no bottleneck
   init: random  # random: V is learned from the loss; pca: V is the principal subspace and stays fixed
   basis_steps: 120  # a learned V is trained for this many steps, then kept
+  whiten: 0.5  # normalised data: 1 gives the latent coordinates equal variances, 0 keeps their ratios
 
 trainer:
   max_steps: auto  # 40 sqrt(n), between 1,000 and 8,000

@@ -14,6 +14,7 @@ from lowdiff.errors import InputError, require
 from lowdiff.labels import Conditions
 from lowdiff.latents import Latent
 from lowdiff.limits import require_memory
+from lowdiff.margins import Margins
 from lowdiff.model import Model
 from lowdiff.networks import Network, Size, Trained
 from lowdiff.process import Schedule
@@ -71,8 +72,9 @@ def assemble(record: Record) -> Model:
         remainder = Remainder(rest["noise"].item(), rest["axes"], rest["variances"]) if rest else None
         form = Score(tensors["basis"], Trained(network), tensors["mean"], tensors["covariance"], remainder)
     columns = Columns(basis=form.basis, **record.part("columns")) if record.part("columns") else None
+    margins = Margins(**record.part("margins")) if record.part("margins") else None
     layout = Layout(**record.facts["layout"])
-    return Model(form, columns, conditions, schedule_of(config), sampler_of(config), layout, record)
+    return Model(form, columns, margins, conditions, schedule_of(config), sampler_of(config), layout, record)
 
 
 def load(

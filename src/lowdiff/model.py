@@ -19,6 +19,7 @@ from lowdiff.errors import InputError, require
 from lowdiff.labels import Conditions
 from lowdiff.limits import require_memory
 from lowdiff.linalg import block_rows, orthonormalize
+from lowdiff.margins import Margins
 from lowdiff.process import Schedule
 from lowdiff.record import Record
 from lowdiff.samplers import Sampler, Step, orthogonal_variance
@@ -35,6 +36,7 @@ class Model:
 
     form: Score  # in the model's coordinates
     columns: Columns | None  # None for the paper's model, whose coordinates are the data's
+    margins: Margins | None
     conditions: Conditions | None
     schedule: Schedule
     sampler: Sampler
@@ -130,7 +132,8 @@ class Model:
 
     def decode(self, rows: Tensor) -> Tensor:
         """Rows in the model's coordinates as valid rows in the data's units."""
-        return self.columns.valid(self.columns.decode(rows)) if self.columns else rows
+        rows = self.columns.decode(rows) if self.columns else rows
+        return self.margins.apply(rows) if self.margins else rows
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Composing, checking and instantiating conf/. A config is a plain nested dict; nothing here imports torch."""
 
-from lowdiff.config.building import build
+from lowdiff.config.building import bind, build
 from lowdiff.config.checking import check, check_overrides
 from lowdiff.config.composing import CONF, GROUPS, compose, plain, restore, use_config_dir
 from lowdiff.config.tree import Config, leaves, training_settings
@@ -9,6 +9,7 @@ __all__ = [
     "CONF",
     "GROUPS",
     "Config",
+    "bind",
     "build",
     "check",
     "check_overrides",

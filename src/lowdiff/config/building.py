@@ -1,8 +1,9 @@
 """From a node of the config to the object that it describes."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, get_type_hints
 
 from hydra.utils import get_object
@@ -28,8 +29,12 @@ def named(key: str) -> Iterator[None]:
         raise InputError(f"{name}={first['input']!r} is not valid: it should be {reason}.") from None
 
 
-def build(node: Config, key: str, *arguments: Any, **offered: Any) -> Any:
-    """Call the node's `_target_` with its values, checked against the target's annotations.
+def build(node: Config, key: str, **offered: Any) -> Any:
+    return bind(node, key, **offered)()
+
+
+def bind(node: Config, key: str, **offered: Any) -> Callable[..., Any]:
+    """The node's `_target_` with its values, checked against the target's annotations.
 
     Of `offered`, the target gets those that it names as parameters.
     """
@@ -46,4 +51,4 @@ def build(node: Config, key: str, *arguments: Any, **offered: Any) -> Any:
         with named(f"{key}.{name}"):
             adapter = TypeAdapter(hints.get(name, Any), config=ConfigDict(arbitrary_types_allowed=True))
             settings[name] = adapter.validate_python(value)
-    return target(*arguments, **settings, **{name: value for name, value in offered.items() if name in parameters})
+    return partial(target, **settings, **{name: value for name, value in offered.items() if name in parameters})

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -94,7 +95,10 @@ def restore(
     config = compose([*options, *overrides], config_dir)
     replaced = [group for group in GROUPS if config["options"][group] != saved["options"][group]]
     defaults = leaves(compose(options, config_dir)) if set(keys) & set(replaced) else {}
-    for key, value in (requested(saved) if rederive else values(saved)).items():
+    kept = requested(saved) if rederive else values(saved)
+    if "data.latent_dim" in keys and kept["model.latent_dim"] == kept.get("data.latent_dim"):
+        del kept["model.latent_dim"]  # it follows the data's
+    for key, value in kept.items():
         untouched = key in defaults and defaults[key] == value  # so a new option may set it
         if not untouched and not under(key, *replaced, *(k for k in keys if k not in GROUPS)):
             put(config, key, value)
@@ -142,3 +146,14 @@ def unknown_key(key: str) -> InputError:
         return InputError(f"{key} would be ignored: it applies only to {', '.join(owners[key])}.")
     near = [name for name in owners if name.endswith(f".{key}")] or difflib.get_close_matches(key, owners, 1)
     return InputError(f"{key} is not a setting." + (f" Did you mean {' or '.join(near)}?" if near else ""))
+
+
+def as_overrides(settings: Mapping[str, Any]) -> list[str]:
+    """Python values, perhaps in nested dicts, in Hydra's override grammar."""
+
+    def spelt(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return f"[{','.join(map(spelt, value))}]"
+        return "null" if value is None else quoted(value) if isinstance(value, str | Path) else str(value)
+
+    return [f"{key}={spelt(value)}" for key, value in leaves(dict(settings)).items()]

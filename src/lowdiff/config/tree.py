@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from lowdiff.errors import require
+
 Config = dict[str, Any]
 
 AFTER_TRAINING = (
@@ -9,6 +11,7 @@ AFTER_TRAINING = (
     "samples",
     "metrics",
     "logger",
+    "report",
     "schedule.eta",
     "schedule.theory.eta_constant",
     "trainer.checkpoint_seconds",
@@ -52,6 +55,16 @@ def values(config: Config) -> dict[str, Any]:
 def requested(config: Config) -> dict[str, Any]:
     """`values`, with `auto` back in place of each value that a run derived."""
     return values(config) | dict.fromkeys(config.get("requested", ()), "auto")
+
+
+def require_same(before: dict[str, Any], now: dict[str, Any], what: str) -> None:
+    """Refuse to go on with `what` if the settings differ, and say how."""
+    changes = [
+        "the data are not the same" if key == "the data" else f"{key} was {before.get(key)} and is {now.get(key)}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    require(not changes, f"{what} was made under other settings: {'; '.join(changes[:6])}.")
 
 
 def training_settings(config: Config) -> dict[str, Any]:

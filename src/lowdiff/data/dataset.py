@@ -18,6 +18,7 @@ class Dataset:
     hold_out: str = "random"
     groups: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
+    noisy: bool = False  # synthetic rows with noise get a remainder, though they are not normalised
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.rows.contiguous().numpy().data)

@@ -1,6 +1,7 @@
 """What happens between steps: checks of the held-out loss, checkpoints and the progress bar."""
 
 import math
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from lowdiff.config.tree import require_same
 from lowdiff.errors import DivergedError, InputError
 from lowdiff.files import atomic
 from lowdiff.networks import Network
@@ -67,8 +69,8 @@ class Checks(pl.Callback):
 class Checkpoints(pl.Callback):
     """Saves all that the next step depends on: every few seconds, and when SIGTERM asks the run to stop."""
 
-    def __init__(self, path: Path, progress: Progress, seconds: float, identity: str) -> None:
-        self.path, self.progress, self.seconds, self.identity = path, progress, seconds, identity
+    def __init__(self, path: Path, progress: Progress, seconds: float, settings: dict[str, Any]) -> None:
+        self.path, self.progress, self.seconds, self.settings = path, progress, seconds, settings
         self.saved_at = time.monotonic()
         self.state = self._read() if path.exists() else None
         if self.state:
@@ -77,14 +79,13 @@ class Checkpoints(pl.Callback):
     def _read(self) -> dict[str, Any]:
         try:
             state = torch.load(self.path, map_location="cpu", weights_only=True)
-            version, identity = state["format_version"], state["identity"]
+            version, settings = state["format_version"], dict(state["settings"])
         except Exception as error:
             raise InputError(
                 f"{self.path} is cut off or is not a lowdiff checkpoint. Delete it to train from the start."
             ) from error
         require_known_format(version, self.path)
-        if identity != self.identity:
-            raise InputError(f"{self.path} belongs to another run. Delete it to train from the start.")
+        require_same(settings, self.settings, str(self.path))
         return state
 
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
@@ -97,7 +98,7 @@ class Checkpoints(pl.Callback):
         if due and self.progress.step < module.task.steps:
             state = {
                 "format_version": FORMAT_VERSION,
-                "identity": self.identity,
+                "settings": self.settings,
                 "progress": asdict(self.progress),
                 "module": module.state_dict(),
                 "optimizer": module.optimizer.state_dict(),
@@ -111,7 +112,14 @@ class Bar(pl.Callback):
     """Steps done and time left. Lightning's own bar costs a tenth of a step."""
 
     def __init__(self, progress: Progress, steps: int) -> None:
-        self.bar = tqdm(desc="training", total=steps, initial=progress.step, leave=False, mininterval=0.5)
+        interval = 0.3 if sys.stderr.isatty() else 10  # a log file keeps every redraw
+        self.bar = tqdm(desc="training", total=steps, initial=progress.step, leave=False, mininterval=interval)
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.bar.update()
+
+    def on_train_end(self, *_: Any) -> None:
+        self.bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self.bar.close()

@@ -4,15 +4,49 @@ import logging
 import signal
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from lightning_fabric.plugins.environments import LightningEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from lowdiff.errors import InputError
+from lowdiff.training.callbacks import Bar, Checkpoints, Checks, Observer, Progress
+from lowdiff.training.module import ScoreModule
+from lowdiff.training.task import Task
+
+
+def train(
+    task: Task,
+    options: dict[str, Any],
+    settings: dict[str, Any],
+    checkpoint: Path | None,
+    observe: Observer,
+    log: Callable[[dict[str, float]], None],
+    bar: bool,
+) -> tuple[ScoreModule, Progress]:
+    """Train under the `trainer` section's options, from the checkpoint if it was made under these settings."""
+    module, progress = ScoreModule(task), Progress()
+    callbacks: list[pl.Callback] = [Checks(progress, options["checks"], observe, log)]
+    if checkpoint:
+        callbacks.append(Checkpoints(checkpoint, progress, options["checkpoint_seconds"], settings))
+    for row in progress.history:
+        log(row)
+    if bar:
+        callbacks.append(Bar(progress, task.steps))
+    torch.set_flush_denormal(True)  # the optimiser's state for a dead unit would slow every step
+    try:
+        with trainer(options["accelerator"], callbacks) as lightning, torch.random.fork_rng(devices=[]):
+            with torch.enable_grad():
+                lightning.fit(module, range(progress.step, task.steps))
+    finally:
+        torch.set_flush_denormal(False)
+    return module.cpu(), progress
 
 
 @contextmanager

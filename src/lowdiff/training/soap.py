@@ -35,9 +35,11 @@ class Soap(torch.optim.Optimizer):
                 into = (None if left is None else left.mT, right)
                 squares = state["squares"].lerp_(_rotate(p.grad, *into).square(), 1 - SQUARES)
                 direction = _rotate(momentum, *into) / squares.sqrt().add_(1e-12)
+                correction = (1 - SQUARES**count) ** 0.5 / (1 - MOMENTUM**count)
+                direction.clamp_(-1 / correction, 1 / correction)  # just after a rotation, `squares` is stale
                 if p.ndim > 1:
                     p.mul_(1 - group["lr"] * group["weight_decay"])
-                size = group["lr"] * (1 - SQUARES**count) ** 0.5 / (1 - MOMENTUM**count)
+                size = group["lr"] * correction
                 p.sub_(_rotate(direction, left, None if right is None else right.mT), alpha=size)
                 p.grad = None
 
@@ -59,7 +61,9 @@ class Soap(torch.optim.Optimizer):
                 G = gradient if side == "left" else gradient.mT
                 factor = state[f"{side}_factor"].lerp_(G @ G.mT, 1 - FACTORS)
                 if early or count % REFRESH_EVERY == 0:
-                    state[side] = torch.linalg.qr(factor @ state[side])[0].contiguous()
+                    # The shift keeps the directions that no gradient has touched, and the QR from underflow.
+                    scaled = factor / factor.amax((-2, -1), keepdim=True).clamp_min(1e-30)
+                    state[side] = torch.linalg.qr(scaled @ state[side] + 1e-6 * state[side])[0].contiguous()
 
 
 def _rotate(x: Tensor, left: Tensor | None, right: Tensor | None) -> Tensor:

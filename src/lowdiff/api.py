@@ -1,0 +1,65 @@
+"""`fit` and `load`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lowdiff import assembly
+from lowdiff.config import check, check_overrides, compose
+from lowdiff.config.composing import as_overrides
+from lowdiff.errors import require
+from lowdiff.model import Model
+
+
+def fit(
+    rows: Any,
+    *overrides: str,
+    y: Any = None,
+    out: str | Path | None = None,
+    config_dir: str | Path | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Model:
+    """Fit a model, as `lowdiff-train data=file` does.
+
+    Args:
+        rows: An array, a tensor, a data frame or a file's path. NaN is a gap.
+        overrides: Settings as on the command line, such as "model.latent_dim=8".
+        y: Labels to condition on: one for each row, or a dict or data frame of such columns.
+        out: A new folder for the whole run, with samples, metrics and report. By default nothing is written.
+        config_dir: A folder of your own config options.
+        progress: Whether to show a progress bar.
+        settings: Settings as values, such as seed=1 or trainer={"max_steps": 500}.
+    """
+    from lowdiff import fitting, job
+
+    overrides = (*overrides, *as_overrides(settings))
+    in_memory: dict[str, Any] = {"y": _columns(y)}
+    if isinstance(rows, str | Path):
+        overrides = (*as_overrides({"data.path": rows}), *overrides)
+    else:
+        in_memory["rows"] = rows
+    config = compose(["data=file", "logger=csv", *overrides], config_dir)
+    check(config)
+    check_overrides([config], overrides)
+    require(config["options"]["data"] == "file", "fit takes its data from `rows`, so data= would be ignored.")
+    if out is not None:
+        job.run(config, Path(out), bar=progress, **in_memory)
+        return load(out, config_dir=config_dir)
+    require(not config["logger"]["wandb"], "logger=wandb mirrors a run folder, so it needs out=DIR.")
+    with fitting.threads(config["threads"]):
+        source = assembly.source_of(config, **in_memory)
+        return assembly.assemble(fitting.Fit.prepare(config, source, source.load()).run(bar=progress))
+
+
+def load(run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any) -> Model:
+    """The model in a run folder. Settings may choose another sampler, as in "sampler=euler"."""
+    return assembly.load(Path(run_dir), [*overrides, *as_overrides(settings)], config_dir)
+
+
+def _columns(y: Any) -> dict[str, Any]:
+    if y is None:
+        return {}
+    if isinstance(y, Mapping) or hasattr(y, "columns"):
+        return {str(name): y[name] for name in y}
+    return {str(getattr(y, "name", None) or "y"): y}

@@ -1,0 +1,46 @@
+"""What a metric is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lowdiff.linalg import polar
+from lowdiff.model import BATCH, Model
+from lowdiff.streams import derive, stream
+from lowdiff.truth import Truth
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model and what it can be held against."""
+
+    model: Model
+    seed: int
+    truth: Truth | None
+    reference: Callable[[], dict[str, Tensor]]  # gives `rows`; called only if a metric asks
+    _batches: list[Tensor] = field(default_factory=list, init=False)  # of latents, shared between metrics
+
+    def stream(self, name: str) -> torch.Generator:
+        return stream(self.seed, "evaluation", name)
+
+    @cached_property
+    def rows(self) -> dict[str, Tensor]:
+        """`train` and `held` rows (b, D); `held_given`, with NaN where a gap was filled; and `held_labels`."""
+        return self.reference()
+
+    def sample(self, n: int) -> Tensor:
+        """Rows (n, D) from the model."""
+        return self.model.sample(n, derive(self.seed, "evaluation")).flatten(1).double()
+
+    def aligned_latents(self, n: int) -> Tensor:
+        """Theorem 3's U'V'x for generated x, (n, d), where U is the orthogonal polar factor of V'A."""
+        assert self.truth
+        draws = self.model.draws(n + -n % BATCH, derive(self.seed, "evaluation"))
+        self._batches.extend(map(draws.latents, range(len(self._batches), draws.batches)))
+        return torch.cat(self._batches)[:n].double() @ polar(self.model.form.basis.T @ self.truth.basis)

@@ -1,0 +1,44 @@
+"""Lipschitz constants of the network, and the paper's constants of the truth."""
+
+import torch
+
+from lowdiff import theory
+from lowdiff.metrics.case import Case, Values
+from lowdiff.networks import Trained
+from lowdiff.process import diffuse
+from lowdiff.slopes import jacobians, largest_norm
+from lowdiff.streams import derive
+
+
+def lipschitz(case: Case, draws: int) -> Values:
+    """The largest slopes of f in z and in t over diffused latents, and bounds that hold everywhere."""
+    model, d = case.model, len(case.model.form.mean)
+    if d > 256:  # a Jacobian takes d backward passes
+        return {}
+    n = max(32, min(draws, 4 * draws // d))
+    drawn = model.draws(min(n, 512), derive(case.seed, "lipschitz"))
+    index = torch.arange(n) % drawn.n
+    if case.truth:
+        z = case.truth.latents(n, case.stream("latents")) @ (case.truth.basis.T @ model.form.basis)
+    else:
+        z = drawn.latents(0)[index]
+    t = model.schedule.quadrature(n)[0][:, None]
+    f = model.given(None if drawn.labels is None else drawn.labels[index]).denoiser
+    in_z, in_t = jacobians(f, diffuse(z.double(), t, case.stream("lipschitz")), t)
+    values = {"lipschitz_z": largest_norm(in_z), "lipschitz_t": in_t.norm(dim=1).max().item()}
+    denoiser = model.form.denoiser
+    if isinstance(denoiser, Trained) and (bounds := denoiser.network.lipschitz_bounds()):
+        values["lipschitz_z_bound"] = bounds[0]
+        if not model.conditions:
+            values["lipschitz_t_bound"] = bounds[1]
+    return values
+
+
+def paper_constants(case: Case) -> Values:
+    """c0, beta and tau, and which of the assumptions hold, as 1 or 0."""
+    assert case.truth
+    truth, n = case.truth, sum(case.model.record.facts["rows"].values())
+    holds = {1: truth.noise_std == 0, 2: truth.latent.assumption_2, 3: truth.latent.assumption_3}
+    values = truth.constants(case.model.schedule, theory.epsilon(n, truth.latent.dim))
+    values |= {f"assumption_{number}": int(value) for number, value in holds.items() if value is not None}
+    return values

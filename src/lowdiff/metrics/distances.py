@@ -1,0 +1,70 @@
+"""Theorem 3's distances between the generated and the true latents. Each stands beside its floor: its value
+for a second sample of the truth, of the same size."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from lowdiff.metrics.case import Case, Values
+from lowdiff.process import diffuse
+
+
+def _true_latents(case: Case, n: int, generator: torch.Generator, t: float = 0.0) -> Tensor:
+    assert case.truth
+    return diffuse(case.truth.latents(n, generator), torch.tensor(t, dtype=torch.float64), generator)
+
+
+def cell_distance(a: Tensor, b: Tensor, centres: Tensor) -> float:
+    """The TV between two samples' histograms over the cells of the nearest centre."""
+    shares = [torch.cdist(x, centres).argmin(1).bincount(minlength=len(centres)) / len(x) for x in (a, b)]
+    return (shares[0] - shares[1]).abs().sum().item() / 2
+
+
+def total_variation(case: Case, draws: int, cells: int) -> Values:
+    """A histogram's TV between P_t0 and the aligned latents. Cells hide detail, and sampling noise adds the floor."""
+    generator, t0 = case.stream("tv"), case.model.schedule.t0
+    centres = _true_latents(case, cells, generator, t0)
+    true, again = _true_latents(case, 8 * draws, generator, t0), _true_latents(case, draws, generator, t0)
+    return {"tv": cell_distance(case.aligned_latents(draws), true, centres), "tv_floor": cell_distance(again, true, centres)}
+
+
+def w2(a: Tensor, b: Tensor) -> float:
+    """The exact W2 between two samples of one size."""
+    if a.shape[1] == 1:
+        return (a.sort(0).values - b.sort(0).values).square().mean().sqrt().item()
+    from ot import emd2
+
+    return math.sqrt(emd2([], [], torch.cdist(a, b).square().numpy(), numItermax=10**7))
+
+
+def wasserstein(case: Case, draws: int) -> Values:
+    """W2 from the aligned latents to P_z, and the bias W2(P_t0, P_z) of stopping early.
+
+    The bias compares a sample with its own diffused copy, so it has no floor of sampling noise: it lies
+    between the true bias, on average, and the cost of that coupling, which is `w2_bias_bound`.
+    """
+    assert case.truth
+    generator, t0 = case.stream("w2"), case.model.schedule.t0
+    z, again = (case.truth.latent.sample(draws, generator) for _ in range(2))
+    mean, covariance = case.truth.latent.moments()
+    second_moment = (covariance.trace() + mean.square().sum()).item()
+    return {
+        "w2": w2(case.aligned_latents(draws), z),
+        "w2_floor": w2(again, z),
+        "w2_bias": w2(diffuse(z, torch.tensor(t0, dtype=torch.float64), generator), z),
+        "w2_bias_bound": math.sqrt(math.expm1(-t0 / 2) ** 2 * second_moment - math.expm1(-t0) * len(mean)),
+    }
+
+
+def nearest(x: Tensor, rows: Tensor) -> Tensor:
+    """The distance from each of x to the nearest of the rows."""
+    return torch.cat([torch.cdist(block, rows).amin(1) for block in x.split(256)])
+
+
+def memorisation(case: Case, draws: int) -> Values:
+    """The median distance to the nearest training row, generated latents over fresh ones. Below 1 is copying."""
+    assert case.truth
+    train = case.rows["train"].double() @ case.truth.basis
+    fresh = _true_latents(case, draws, case.stream("memorisation"), case.model.schedule.t0)
+    return {"nearness": (nearest(case.aligned_latents(draws), train).median() / nearest(fresh, train).median()).item()}

@@ -1,0 +1,78 @@
+"""Theorem 2's score error."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from lowdiff.linalg import block_rows, complement, orthonormalize
+from lowdiff.metrics.case import Case, Values
+from lowdiff.metrics.subspace import distance
+from lowdiff.process import Schedule, alpha, diffuse, h
+from lowdiff.score import Score
+from lowdiff.streams import stream
+from lowdiff.truth import Truth
+
+BINS = 32
+
+
+def squared_errors(
+    score: Callable[[Tensor, Tensor], Tensor], truth: Truth, t: Tensor, generator: torch.Generator
+) -> Tensor:
+    """|s - true score|^2 at one draw of x_t for each time: (n, 2), its parts on and off the true subspace."""
+    parts, exact = [], truth.score
+    for times in t.split(min(4096, block_rows(len(truth.basis)))):
+        x = diffuse(truth.rows(len(times), generator), times[:, None], generator)
+        error = score(x, times) - exact(x, times)
+        parts.append(torch.stack([(error @ truth.basis).square().sum(1), complement(error, truth.basis).square().sum(1)], 1))
+    return torch.cat(parts)
+
+
+def latent_squared_errors(score: Score, truth: Truth, t: Tensor, generator: torch.Generator) -> Tensor:
+    """`squared_errors`, drawn only in the joint span of both subspaces. Outside it, both scores are linear."""
+    Q = orthonormalize(torch.cat([truth.basis, score.axes], 1))
+    with torch.no_grad():
+        errors = squared_errors(score.within(Q), truth.within(Q), t, generator)
+    own, true = (alpha(t) ** 2 * noise + h(t) for noise in (score.noise, truth.noise_std**2))
+    errors[:, 1] += (Q.shape[0] - Q.shape[1]) * (1 / own - 1 / true) ** 2 * true
+    return errors
+
+
+def summary(errors: Tensor, t: Tensor, weights: Tensor) -> Values:
+    """The mean over [t0, T], its parts, and its curve. Neighbouring times give the standard error."""
+    terms = weights * errors.sum(1)
+    on_support, orthogonal = (weights @ errors / len(t)).tolist()
+    return {
+        "score_error": on_support + orthogonal,
+        "score_error_se": math.sqrt(terms.diff().square().mean().item() / 2 / len(t)),
+        "score_error_on_support": on_support,
+        "score_error_orthogonal": orthogonal,
+        "t": [part.median().item() for part in t.chunk(BINS)],
+        "on_support_error_over_t": [part.mean().item() for part in errors[:, 0].chunk(BINS)],
+        "orthogonal_error_over_t": [part.mean().item() for part in errors[:, 1].chunk(BINS)],
+    }
+
+
+def score_error(case: Case, draws: int) -> Values:
+    """1 / (T - t0) times the integral of E|s - true score|^2, and the bound on TV that follows from it.
+
+    The bound is Lemma 4's, by Girsanov and Pinsker, for the continuous process on the true subspace. It takes
+    KL(P_T, N(0, I)) at its upper bound E KL(N(alpha z, h I), N(0, I)).
+    """
+    assert case.truth
+    schedule, exact = case.model.schedule, case.truth.score
+    t, weights = schedule.quadrature(max(2, draws))
+    values = summary(latent_squared_errors(case.model.form, case.truth, t, case.stream("score")), t, weights)
+    signal, d = math.exp(-schedule.T), len(exact.mean)
+    second_moment = (exact.covariance.trace() + exact.mean.square().sum()).item()
+    start = (signal * second_moment - d * (signal + math.log1p(-signal))) / 2
+    divergence = start + (schedule.T - schedule.t0) * values["score_error_on_support"] / 2
+    return values | {"tv_upper": min(1.0, math.sqrt(divergence / 2))}
+
+
+def true_errors(score: Score, truth: Truth, schedule: Schedule, seed: int) -> dict[str, float]:
+    """A quick look during training, with the same draws each time."""
+    t, weights = schedule.quadrature(2048)
+    errors = latent_squared_errors(score, truth, t, stream(seed, "observer"))
+    return {"score_error": (weights * errors.sum(1)).mean().item(), "subspace_error": distance(score.basis, truth.basis)}

@@ -1,0 +1,38 @@
+"""Putting a number in the place of each `auto` in a config."""
+
+import math
+from typing import Any
+
+from lowdiff import theory
+from lowdiff.assembly import schedule_of
+from lowdiff.config import Config, check, leaves
+from lowdiff.config.tree import put
+
+
+def settle(config: Config, values: dict[str, Any]) -> None:
+    """Give these keys their values where they are `auto`, and list those under `requested`."""
+    current = leaves(config)
+    for key, value in values.items():
+        if current[key] == "auto":
+            put(config, key, value)
+            config["requested"] = [*config.get("requested", ()), key]
+
+
+def derive(config: Config, n: int, d: int) -> None:
+    """Settle all that follows from the number of rows and the latent dimension."""
+    schedule, size = config["schedule"], config["size"]
+    if "theory" in schedule:
+        given = {key: None if schedule[key] == "auto" else schedule[key] for key in ("t0", "T", "eta")}
+        times = theory.times(n, d, **given, **schedule["theory"])
+        settle(config, {f"schedule.{key}": value for key, value in times.items()})
+        check(config)
+    if "theory" in config["size"]:
+        sizes = theory.network_size(n, d, schedule_of(config), **size["theory"])
+        settle(config, {f"size.{key}": value for key, value in sizes.items()})
+    defaults = {
+        "model.latent_dim": d,
+        "size.M": 64 if d <= 16 else 128 if d <= 64 else 256,
+        "trainer.max_steps": min(8000, max(1000, round(40 * math.sqrt(n)))),
+        "trainer.weight_decay": 5 / math.sqrt(n),
+    }
+    settle(config, defaults)
