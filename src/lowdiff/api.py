@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lowdiff import assembly
+from lowdiff import assembly, runs
 from lowdiff.config import check, check_overrides, compose
 from lowdiff.config.composing import as_overrides
 from lowdiff.errors import require
@@ -44,7 +44,8 @@ def fit(
     check_overrides([config], overrides)
     require(config["options"]["data"] == "file", "fit takes its data from `rows`, so data= would be ignored.")
     if out is not None:
-        job.run(config, Path(out), bar=progress, **in_memory)
+        with runs.claimed(Path(out), config, "out"):
+            job.complete(config, Path(out), progress, **in_memory)
         return load(out, config_dir=config_dir)
     require(not config["logger"]["wandb"], "logger=wandb mirrors a run folder, so it needs out=DIR.")
     with fitting.threads(config["threads"]):
@@ -52,7 +53,9 @@ def fit(
         return assembly.assemble(fitting.Fit.prepare(config, source, source.load()).run(bar=progress))
 
 
-def load(run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any) -> Model:
+def load(
+    run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any
+) -> Model:
     """The model in a run folder. Settings may choose another sampler, as in "sampler=euler"."""
     return assembly.load(Path(run_dir), [*overrides, *as_overrides(settings)], config_dir)
 

@@ -67,7 +67,9 @@ def assemble(record: Record) -> Model:
         try:
             network.load_state_dict(record.part("network"))
         except RuntimeError as error:
-            raise InputError("The saved weights do not fit the network that config.yaml describes.") from error
+            raise InputError(
+                "The saved weights do not fit the network that config.yaml describes."
+            ) from error
         rest = record.part("remainder")
         remainder = Remainder(rest["noise"].item(), rest["axes"], rest["variances"]) if rest else None
         form = Score(tensors["basis"], Trained(network), tensors["mean"], tensors["covariance"], remainder)
@@ -78,17 +80,25 @@ def assemble(record: Record) -> Model:
 
 
 def load(
-    folder: Path, overrides: Sequence[str] = (), config_dir: str | Path | None = None, evaluating: bool = False
+    folder: Path,
+    overrides: Sequence[str] = (),
+    config_dir: str | Path | None = None,
+    evaluating: bool = False,
 ) -> Model:
     """The model in a run folder. Overrides may change how it is sampled and, if `evaluating`, measured."""
     allowed = ("sampler", "schedule.eta", "threads", *(("metrics",) if evaluating else ()))
     for override in overrides:
         key = override.partition("=")[0].lstrip("+~")
-        require(key.startswith(allowed), f"{key} cannot be set on a trained model. These can: {', '.join(allowed)}.")
+        require(
+            key.startswith(allowed),
+            f"{key} cannot be set on a trained model. These can: {', '.join(allowed)}.",
+        )
     record = Record.read(folder)
     exact = record.config["options"].get("network") == "exact"
     needed = ["network", "sampler", *(["data", "latent"] if exact or evaluating else [])]
-    config = restore(record.config, overrides, config_dir, needed=[*needed, *(["metrics"] if evaluating else [])])
+    config = restore(
+        record.config, overrides, config_dir, needed=[*needed, *(["metrics"] if evaluating else [])]
+    )
     check(config)
     check_overrides([config], overrides)
     return assemble(replace(record, config=config))

@@ -64,14 +64,23 @@ class Fit:
     @classmethod
     def prepare(cls, config: Config, source: Source, data: Dataset) -> "Fit":
         seed, model, rows = config["seed"], config["model"], data.rows
-        require(source.truth or not is_exact(config), "network=exact needs synthetic data, whose score is known.")
+        require(
+            source.truth or not is_exact(config), "network=exact needs synthetic data, whose score is known."
+        )
         train, held = split(data, config["trainer"]["held_out"], stream(seed, "split"))
         if any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1]))):
             require(data.normalize, "The rows have gaps, which data.normalize=false cannot take.")
             rows = fill_gaps(rows, survey(rows, train), stream(seed, "gaps"))
+        if source.truth is None:
+            config["data_fingerprint"] = data.fingerprint()
         if data.normalize:
-            require(model["init"] == "pca", "model.init=random needs data.normalize=false: whitening fixes V.")
-            require(len(rows) >= FEWEST_ROWS, f"{len(rows)} rows are too few to learn from; give {FEWEST_ROWS} or more.")
+            require(
+                model["init"] == "pca", "model.init=random needs data.normalize=false: whitening fixes V."
+            )
+            require(
+                len(rows) >= FEWEST_ROWS,
+                f"{len(rows)} rows are too few to learn from; give {FEWEST_ROWS} or more.",
+            )
             coordinates = normalized(rows, train, model["latent_dim"], model["whiten"], seed)
         else:
             coordinates = as_given(rows, train, model["latent_dim"], model["init"], seed)
@@ -79,6 +88,18 @@ class Fit:
         sampler_of(config)
         conditions = Conditions.fit(data.labels) if data.labels else None
         return cls(config, data, source.truth, rows, train, held, coordinates, conditions)
+
+    def reference(self) -> dict[str, Tensor]:
+        """Rows to evaluate against, up to a bounded size."""
+        most = max(64, 2**23 // self.rows.shape[1])
+        train, held = self.train[: min(4096, most)], self.held[: min(1024, most)]
+        rows = {"train": self.rows[train], "held": self.rows[held], "held_given": self.data.rows[held]}
+        return rows | ({"held_labels": self.conditions.seen[held]} if self.conditions else {})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides the weights."""
+        return training_settings(self.config) | {"the data": self.config.get("data_fingerprint")}
 
     def task(self) -> Task:
         config, trainer, columns = self.config, self.config["trainer"], self.coordinates.columns
@@ -116,7 +137,7 @@ class Fit:
         from lowdiff.training.loop import train
 
         trainer = self.config["trainer"]
-        module, progress = train(task, trainer, facts["settings"], checkpoint, self._observe, log, bar)
+        module, progress = train(task, trainer, self.settings, checkpoint, self._observe, log, bar)
         figures = {"train_seconds": progress.seconds, "kept_step": module.kept_step.item()}
         if len(self.held):
             figures["held_out_loss"] = module.kept_loss.item()
@@ -130,10 +151,12 @@ class Fit:
         if reason:
             notes.append(f"Chose d = {self.coordinates.basis.shape[1]}: {reason}.")
         if self.data.normalize and len(self.rows) < 200:
-            notes.append(f"With only {len(self.rows)} rows, the model and the evidence for it are both rough.")
+            notes.append(
+                f"With only {len(self.rows)} rows, the model and the evidence for it are both rough."
+            )
         return {
             "versions": {"python": python_version()} | {name: version(name) for name in LIBRARIES},
-            "settings": training_settings(self.config) | {"the data": self.config.get("data_fingerprint")},
+            "settings": self.settings,
             "rows": {"training": len(self.train), "held_out": len(self.held)},
             "layout": asdict(self.data.layout),
             "conditions": self.conditions.columns if self.conditions else None,
@@ -155,7 +178,12 @@ class Fit:
 
     def _tensors(self, task: Task, network: Network, V: Tensor) -> dict[str, Tensor]:
         mean, covariance = moments(torch.cat([x @ V for x in blocks(task.rows, self.train)]))
-        tensors = {"basis": V, "mean": mean, "covariance": covariance, **prefixed("network", network.state_dict())}
+        tensors = {
+            "basis": V,
+            "mean": mean,
+            "covariance": covariance,
+            **prefixed("network", network.state_dict()),
+        }
         if columns := self.coordinates.columns:
             parts = {"centre": columns.centre, "scale": columns.scale, "spread": columns.spread}
             tensors |= {"basis": columns.basis, **prefixed("columns", parts)}
@@ -173,6 +201,8 @@ class Fit:
         margins = Margins.find(blocks(given, torch.arange(len(given))), given[some].double())
         if not len(margins.index):
             return record
-        drawn = assemble(record).sample(max(256, min(4096, 2**23 // given.shape[1])), seed=record.config["seed"])
+        drawn = assemble(record).sample(
+            max(256, min(4096, 2**23 // given.shape[1])), seed=record.config["seed"]
+        )
         margins = margins.matched(drawn.flatten(1), margins.apply(self.rows[some].double()))
         return replace(record, tensors=record.tensors | prefixed("margins", vars(margins)))

@@ -1,0 +1,112 @@
+"""One job, from a config to a finished run folder: fit, sample, evaluate, report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from lowdiff import runs
+from lowdiff.assembly import assemble, load, source_of
+from lowdiff.config import Config
+from lowdiff.config.tree import require_same, values
+from lowdiff.errors import require
+from lowdiff.evaluation import Metric, evaluate, metrics_of
+from lowdiff.fitting import Fit, threads
+from lowdiff.limits import require_disk
+from lowdiff.metrics import Case
+from lowdiff.model import Model
+from lowdiff.record import Record, read_tensors, write_tensors
+from lowdiff.report.run import write_run_report
+from lowdiff.tables import write_rows
+from lowdiff.tracking import Tracker
+
+
+def complete(config: Config, folder: Path, bar: bool = True, **in_memory: Any) -> dict[str, float]:
+    """Do all that is missing in a folder that `runs.claimed` holds, and return the metrics."""
+    with threads(config["threads"]):
+        source = source_of(config, **in_memory)
+        metrics = metrics_of(config, source.truth is not None)
+        fit = Fit.prepare(config, source, source.load())
+        _require_as_saved(config, folder)
+        n = config["samples"]["n"]
+        require_disk(8 * n * fit.rows.shape[1], folder, f"samples.n={n:,}")
+        runs.write_config(folder, config)
+        with Tracker(config, folder) as tracker:
+            model = assemble(_record(fit, folder, tracker, bar))
+            _write_samples(model, folder)
+            case = Case(model, config["seed"], source.truth, fit.reference)
+            numbers, pictures = _assess(case, metrics, folder)
+            tracker.summarise(numbers, pictures)
+    return numbers
+
+
+def _require_as_saved(config: Config, folder: Path) -> None:
+    """A run that is being continued must have the data, and derive the values, that it had before."""
+    saved = runs.read_config(folder)
+    if "requested" in saved or "data_fingerprint" in saved:
+        before, now = (
+            {key: values(each).get(key) for key in saved.get("requested", ())}
+            | {"the data": each.get("data_fingerprint")}
+            for each in (saved, config)
+        )
+        require_same(before, now, f"The run in {folder}")
+
+
+def _record(fit: Fit, folder: Path, tracker: Tracker, bar: bool) -> Record:
+    """The trained model: this folder's, that of the run to reuse, or a new one."""
+    origin = folder if (folder / runs.WEIGHTS).exists() else fit.config["reuse"]
+    if origin:
+        record = replace(Record.read(Path(origin)), config=fit.config)
+        require_same(record.facts["settings"], fit.settings, f"The run in {origin}")
+        for row in record.history:
+            tracker.log(row)
+    else:
+        record = fit.run(folder / runs.CHECKPOINT, tracker.log, bar)
+    if fit.truth is None:
+        write_tensors(folder / runs.REFERENCE, fit.reference())
+    record.write(folder)
+    (folder / runs.CHECKPOINT).unlink(missing_ok=True)
+    return record
+
+
+def _write_samples(model: Model, folder: Path) -> None:
+    from lowdiff.training.sampling import sample_latents
+
+    config = model.record.config
+    draws = model.draws(config["samples"]["n"], config["seed"])
+    blocks = draws.rows(sample_latents(draws, config["trainer"]["accelerator"]))
+    write_rows(
+        folder / runs.SAMPLES, (block.numpy() for block in blocks), draws.n, model.layout, overwrite=True
+    )
+
+
+def _assess(case: Case, metrics: list[Metric], folder: Path) -> tuple[dict[str, float], list[Any]]:
+    """Write the curves, the report and, last, the numbers."""
+    numbers, curves = evaluate(case, metrics)
+    runs.write_json(folder / runs.CURVES, curves)
+    pictures = write_run_report(folder, case, numbers, curves) if case.model.record.config["report"] else []
+    runs.write_json(folder / runs.METRICS, numbers)
+    return numbers, pictures
+
+
+def reevaluate(run: Path, out: Path, overrides: Sequence[str], config_dir: str | None) -> dict[str, float]:
+    """Measure a saved model again, perhaps with another sampler or other metrics, into the new folder `out`."""
+    model = load(run, overrides, config_dir, evaluating=True)
+    config = model.record.config | {"report": True}
+    model = replace(model, record=replace(model.record, config=config))
+    source = source_of(config)
+
+    def reference() -> dict[str, Tensor]:
+        if source.truth:
+            return Fit.prepare(config, source, source.load()).reference()
+        return read_tensors(run / runs.REFERENCE)
+
+    require(
+        source.truth or (run / runs.REFERENCE).exists(),
+        f"{run} holds a model, but no rows to evaluate it on.",
+    )
+    metrics = metrics_of(config, source.truth is not None)
+    with threads(config["threads"]), runs.claimed(out, config, "out"):
+        return _assess(Case(model, config["seed"], source.truth, reference), metrics, out)[0]

@@ -73,10 +73,8 @@ class Model:
         size = min(BATCH, block_rows(self.width))
         for block in (slice(start, start + size) for start in range(0, len(rows), size)):
             form = self.given(None if labels is None else labels[block])
-            if self.columns:
-                result[block] = self.columns.pull_back(form(self.columns.encode(rows[block]), t[block]))
-            else:
-                result[block] = form(rows[block], t[block])
+            score = form(self.encode(rows[block]), t[block])
+            result[block] = self.columns.pull_back(score) if self.columns else score
         return result.reshape(len(rows), *self.layout.shape) if np.ndim(x) > 2 else result
 
     def sample(self, n: int, seed: int | None = None, y: Any = None) -> Tensor:
@@ -96,7 +94,9 @@ class Model:
         seed = secrets.randbits(63) if seed is None else int(seed)
         if self.conditions and y is None:
             seen = self.conditions.seen
-            return Draws(self, n, seed, seen[torch.randint(len(seen), (n,), generator=stream(seed, "labels"))])
+            return Draws(
+                self, n, seed, seen[torch.randint(len(seen), (n,), generator=stream(seed, "labels"))]
+            )
         return Draws(self, n, seed, self.labels(y, n))
 
     def save(self, folder: str | Path) -> None:
@@ -129,6 +129,14 @@ class Model:
         if labels is None:
             return self.form
         return replace(self.form, denoiser=partial(self.form.denoiser, y=labels))  # type: ignore[call-arg]
+
+    def standardize(self, rows: Tensor) -> Tensor:
+        """Rows with their columns centred and scaled, if the model does that, in float64."""
+        return self.columns.standardize(rows) if self.columns else rows.double()
+
+    def encode(self, rows: Tensor) -> Tensor:
+        """Rows in the data's units as rows in the model's coordinates."""
+        return self.columns.encode(rows) if self.columns else rows.double()
 
     def decode(self, rows: Tensor) -> Tensor:
         """Rows in the model's coordinates as valid rows in the data's units."""

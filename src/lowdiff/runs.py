@@ -2,15 +2,16 @@
 
 import csv
 import json
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
 
-from lowdiff.errors import InputError, require
+from lowdiff.errors import InputError, LowdiffError, require
 from lowdiff.files import atomic, write_text
 
 FORMAT_VERSION = 1
@@ -56,6 +57,38 @@ def require_empty(folder: Path, key: str) -> None:
         not used,
         f"{key}: {folder} is already in use. Choose a new folder, or continue what is there with resume=DIR.",
     )
+
+
+@contextmanager
+def claimed(folder: Path, config: dict[str, Any], key: str | None) -> Iterator[None]:
+    """Hold a run's folder while the block works in it, and leave word of a failure in error.txt.
+
+    With `key`, the setting that named it, the folder must be new, and a refusal of bad input leaves no trace.
+    With None, what is there is continued.
+    """
+    if key:
+        require_empty(folder, key)
+    with locked(folder):
+        if key:
+            require_empty(folder, key)  # another run may have come and gone since
+        if not (folder / CONFIG).exists():
+            write_config(folder, config)
+        (folder / ERROR).unlink(missing_ok=True)
+        try:
+            yield
+        except Exception as error:
+            with suppress(OSError):  # a full disk must not hide the first error
+                if (
+                    key
+                    and isinstance(error, InputError)
+                    and {p.name for p in folder.iterdir()} <= {CONFIG, LOCK}
+                ):
+                    (folder / CONFIG).unlink()
+                    (folder / LOCK).unlink()
+                else:
+                    known = isinstance(error, LowdiffError)
+                    write_text(folder / ERROR, f"{error}\n" if known else traceback.format_exc())
+            raise
 
 
 def is_finished(folder: Path) -> bool:

@@ -134,6 +134,11 @@ class Multistep(Sampler):
         return (alpha(t) * score.mean).to(noise) + noise @ root.to(noise)
 
 
+def forward_flow(schedule: Schedule, count: int) -> list[Step]:
+    """The probability-flow ODE the other way, from t0 up to T."""
+    return exponential_plan(Schedule(schedule.T, schedule.t0), count, stochastic=False, second_order=True)
+
+
 def exponential_plan(schedule: Schedule, count: int, stochastic: bool, second_order: bool) -> list[Step]:
     """Steps that solve the linear part exactly, and take z = f / alpha as constant or as linear in log-SNR."""
     low, high = schedule.levels

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -96,7 +97,8 @@ class Logger(Section):
 
 
 SECTIONS: dict[str, type[Section]] = {
-    section.__name__.lower(): section for section in (Model, Trainer, Lipschitz, Samples, Size, Schedule, Logger)
+    section.__name__.lower(): section
+    for section in (Model, Trainer, Lipschitz, Samples, Size, Schedule, Logger)
 }
 BUILT = ("data", "latent", "network", "loss", "sampler", "metrics")
 """These name a `_target_`, whose signature checks their values when it is built."""
@@ -110,7 +112,9 @@ def check(config: Config) -> None:
         top = {key: value for key, value in config.items() if key not in (*SECTIONS, *BUILT, *BOOKKEEPING)}
         config |= Top(**top).model_dump()
     for name in (*SECTIONS, *BUILT):
-        require(isinstance(config.get(name), dict), f"{name} is a section: set its keys, as in {name}.KEY=VALUE.")
+        require(
+            isinstance(config.get(name), dict), f"{name} is a section: set its keys, as in {name}.KEY=VALUE."
+        )
     for name, section in SECTIONS.items():
         with named(name):
             config[name] = section(**config[name]).model_dump(exclude_unset=True)
@@ -118,6 +122,8 @@ def check(config: Config) -> None:
         for key, value in config[group].items():
             derivable = "theory" in config[group] or key == "M"
             require(value != "auto" or derivable, f"{group}.{key}=auto needs {group}=theory.")
+    if config["data"].get("path") is not None:  # so that resuming works from any folder
+        config["data"]["path"] = str(Path(str(config["data"]["path"])).expanduser().absolute())
     t0, T, eta = (config["schedule"][key] for key in ("t0", "T", "eta"))
     if "auto" not in (t0, T):
         require(t0 < T, f"schedule.t0={t0:g} must be below schedule.T={T:g}.")
@@ -135,7 +141,15 @@ def check_overrides(configs: Sequence[Config], overrides: Sequence[str]) -> None
 
 def _why_ignored(config: Config, key: str) -> str | None:
     data, model = config["data"], config["model"]
-    fitting = ("model", "size", "loss", "lipschitz", "trainer.lr", "trainer.weight_decay", "trainer.batch_size")
+    fitting = (
+        "model",
+        "size",
+        "loss",
+        "lipschitz",
+        "trainer.lr",
+        "trainer.weight_decay",
+        "trainer.batch_size",
+    )
     penalty = [f"lipschitz.{name}" for name in Lipschitz.model_fields if name != "strength"]
     rules = [
         ("latent_dim" not in data, ["latent"], f"data={config['options']['data']} has no latent to choose"),

@@ -68,7 +68,9 @@ def saved_options(saved: Config, config_dir: str | Path | None, needed: Sequence
     chosen = []
     for group in GROUPS:
         name = str(saved["options"].get(group))
-        require(re.fullmatch(r"\w[\w-]*", name), f"The run names a {group} option {name!r}, which is no name.")
+        require(
+            re.fullmatch(r"\w[\w-]*", name), f"The run names a {group} option {name!r}, which is no name."
+        )
         if any((Path(root) / group / f"{name}.yaml").is_file() for root in (CONF, config_dir) if root):
             chosen.append(f"{group}={name}")
         else:
@@ -121,7 +123,9 @@ def explained() -> Iterator[None]:
         ) from error
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise InputError(f"{group}={name} is not an option. Choose from: {', '.join(error.options or [])}.") from error
+        raise InputError(
+            f"{group}={name} is not an option. Choose from: {', '.join(error.options or [])}."
+        ) from error
     except (HydraException, OmegaConfBaseException) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
             raise unknown_key(unknown[1]) from error
@@ -136,7 +140,10 @@ def explained() -> Iterator[None]:
 def unknown_key(key: str) -> InputError:
     """The error for a key that the chosen options lack, naming the options that have it, or a near key."""
     owners: dict[str, list[str]] = {name: [] for name in (*GROUPS, "experiment")}
-    for path in [CONF / "config.yaml", *(path for group in GROUPS for path in sorted((CONF / group).glob("*.yaml")))]:
+    for path in [
+        CONF / "config.yaml",
+        *(path for group in GROUPS for path in sorted((CONF / group).glob("*.yaml"))),
+    ]:
         group = path.parent.name
         is_global = path.parent == CONF or path.read_text().startswith("# @package _global_")
         tree: Config = OmegaConf.to_container(OmegaConf.load(path))  # type: ignore[assignment]

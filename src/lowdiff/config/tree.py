@@ -60,7 +60,9 @@ def requested(config: Config) -> dict[str, Any]:
 def require_same(before: dict[str, Any], now: dict[str, Any], what: str) -> None:
     """Refuse to go on with `what` if the settings differ, and say how."""
     changes = [
-        "the data are not the same" if key == "the data" else f"{key} was {before.get(key)} and is {now.get(key)}"
+        "the data are not the same"
+        if key == "the data"
+        else f"{key} was {before.get(key)} and is {now.get(key)}"
         for key in before | now
         if before.get(key) != now.get(key)
     ]
@@ -70,4 +72,6 @@ def require_same(before: dict[str, Any], now: dict[str, Any], what: str) -> None
 def training_settings(config: Config) -> dict[str, Any]:
     """All that decides the trained weights, but for the rows of a file."""
     options = {group: config["options"][group] for group in ("data", "latent", "network", "loss")}
-    return options | {key: value for key, value in requested(config).items() if not under(key, *AFTER_TRAINING)}
+    return options | {
+        key: value for key, value in requested(config).items() if not under(key, *AFTER_TRAINING, "data.path")
+    }

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from lowdiff.columns import Columns
-from lowdiff.data.dimension import best_dimension
 from lowdiff.data.spectrum import ROUNDING, above_noise, eigen, exact_rank, noise_scales
 from lowdiff.errors import require
 from lowdiff.linalg import block_rows, complement, principal_axes, random_basis
 from lowdiff.score import Remainder
-from lowdiff.streams import derive, stream
+from lowdiff.streams import stream
 
 MOST_AXES = 128
 """Up to this many columns the model has their whole covariance. Beyond, the rest is independent noise."""
@@ -46,7 +45,10 @@ def as_given(rows: Tensor, train: Tensor, dim: int | str, init: str, seed: int) 
     """The paper's model: the rows' own coordinates, and a subspace through the origin."""
     D, reason = rows.shape[1], None
     if dim == "all":
-        require(D <= MOST_UNSTRUCTURED, f"model.latent_dim=all takes up to {MOST_UNSTRUCTURED:,} columns, not {D:,}.")
+        require(
+            D <= MOST_UNSTRUCTURED,
+            f"model.latent_dim=all takes up to {MOST_UNSTRUCTURED:,} columns, not {D:,}.",
+        )
         return Coordinates(torch.eye(D, dtype=torch.float64))
     if isinstance(dim, str):
         y = rows[survey(rows, train)].double()
@@ -83,8 +85,10 @@ def normalized(rows: Tensor, train: Tensor, dim: int | str, whiten: float, seed:
     axes_limit = D if min(MOST_AXES, n - 2) >= D else min(MOST_AXES, max(1, n // 3))
     found, reason = exact_rank(eigen(y)[0], *y.shape), "the rank of the rows"
     scale = extent.clone()
-    if os.environ.get("SC") == "std": scale = std * varying
-    if os.environ.get("SC") == "one": scale = 1.0 * varying.double()
+    if os.environ.get("SC") == "std":
+        scale = std * varying
+    if os.environ.get("SC") == "one":
+        scale = 1.0 * varying.double()
     if not found:
         noise, found = noise_scales(y, min(MOST_FACTORS, D // 2, len(y) // 3))
         reason = "the number of factors above a floor of noise"
@@ -101,9 +105,8 @@ def normalized(rows: Tensor, train: Tensor, dim: int | str, whiten: float, seed:
     if isinstance(dim, str) and found and found <= MOST_FACTORS:
         dim = min(found, rank)
     elif isinstance(dim, str):
-        k = min(rank, count, max(2, n // 4))
-        white = ((rows[survey(rows, train)] - centre) / scale)[:, varying] @ axes[:, :k] / values[:k].sqrt()
-        dim, reason = best_dimension(white, derive(seed, "dimension")), "the best likelihood on unseen rows"
+        dim = min(rank, count, MOST_FACTORS, n // 4)
+        reason = "the spectrum has no floor of noise, so the network takes all the components that it can"
     else:
         require(dim <= rank, f"model.latent_dim={dim} exceeds the rank of the rows, which is {rank}.")
         reason = None  # type: ignore[assignment]
@@ -125,7 +128,9 @@ def _summaries(rows: Tensor, train: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x -= first
         total, low, high = total + x.sum(0), low.minimum(x.amin(0)), high.maximum(x.amax(0))
     centre, extent = first + total / len(train), high - low
-    require(extent.isfinite().all() and centre.isfinite().all(), "Some values are too large to subtract or add.")
+    require(
+        extent.isfinite().all() and centre.isfinite().all(), "Some values are too large to subtract or add."
+    )
     for x in blocks(rows, train):
         squares += ((x - centre) / extent).nan_to_num().square().sum(0)
     return centre, extent * (squares / len(train)).sqrt(), extent

@@ -35,7 +35,10 @@ def split(data: Dataset, share: float, generator: torch.Generator) -> tuple[Tens
     else:
         if data.groups is not None:
             unit = _joined(unit, data.groups)
-            require(unit.max() > 0 or not wanted, "data.group: all rows are in one group, or linked by duplicates.")
+            require(
+                unit.max() > 0 or not wanted,
+                "data.group: all rows are in one group, or linked by duplicates.",
+            )
         sizes = unit.bincount()
         order = torch.randperm(len(sizes), generator=generator)
         order = order[order != sizes.argmax()]  # the largest unit always trains

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lowdiff.latents import GaussianMixture
 from lowdiff.linalg import polar
+from lowdiff.metrics.baselines import classical_fits
 from lowdiff.model import BATCH, Model
 from lowdiff.streams import derive, stream
 from lowdiff.truth import Truth
@@ -33,6 +35,12 @@ class Case:
     def rows(self) -> dict[str, Tensor]:
         """`train` and `held` rows (b, D); `held_given`, with NaN where a gap was filled; and `held_labels`."""
         return self.reference()
+
+    @cached_property
+    def classical(self) -> dict[str, GaussianMixture]:
+        """A Gaussian and a mixture, fitted to the latents of the training rows."""
+        z = self.model.encode(self.rows["train"]) @ self.model.form.basis
+        return classical_fits(z, derive(self.seed, "classical"))
 
     def sample(self, n: int) -> Tensor:
         """Rows (n, D) from the model."""

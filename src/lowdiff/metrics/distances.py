@@ -2,12 +2,14 @@
 for a second sample of the truth, of the same size."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from lowdiff.metrics.case import Case, Values
-from lowdiff.process import diffuse
+from lowdiff.process import Schedule, diffuse
+from lowdiff.samplers import forward_flow, last, path
 
 
 def _true_latents(case: Case, n: int, generator: torch.Generator, t: float = 0.0) -> Tensor:
@@ -26,7 +28,10 @@ def total_variation(case: Case, draws: int, cells: int) -> Values:
     generator, t0 = case.stream("tv"), case.model.schedule.t0
     centres = _true_latents(case, cells, generator, t0)
     true, again = _true_latents(case, 8 * draws, generator, t0), _true_latents(case, draws, generator, t0)
-    return {"tv": cell_distance(case.aligned_latents(draws), true, centres), "tv_floor": cell_distance(again, true, centres)}
+    return {
+        "tv": cell_distance(case.aligned_latents(draws), true, centres),
+        "tv_floor": cell_distance(again, true, centres),
+    }
 
 
 def w2(a: Tensor, b: Tensor) -> float:
@@ -41,20 +46,19 @@ def w2(a: Tensor, b: Tensor) -> float:
 def wasserstein(case: Case, draws: int) -> Values:
     """W2 from the aligned latents to P_z, and the bias W2(P_t0, P_z) of stopping early.
 
-    The bias compares a sample with its own diffused copy, so it has no floor of sampling noise: it lies
-    between the true bias, on average, and the cost of that coupling, which is `w2_bias_bound`.
+    Two samples would drown the bias in their floor, so it is the cost of one coupling: the probability flow
+    that carries P_z to P_t0. That is an upper bound, and exact for a Gaussian and at d = 1.
     """
     assert case.truth
     generator, t0 = case.stream("w2"), case.model.schedule.t0
     z, again = (case.truth.latent.sample(draws, generator) for _ in range(2))
-    mean, covariance = case.truth.latent.moments()
-    second_moment = (covariance.trace() + mean.square().sum()).item()
-    return {
-        "w2": w2(case.aligned_latents(draws), z),
-        "w2_floor": w2(again, z),
-        "w2_bias": w2(diffuse(z, torch.tensor(t0, dtype=torch.float64), generator), z),
-        "w2_bias_bound": math.sqrt(math.expm1(-t0 / 2) ** 2 * second_moment - math.expm1(-t0) * len(mean)),
-    }
+    t = math.log(math.exp(t0) + case.truth.noise_std**2)  # the data's own noise is a head start in time
+    flow = forward_flow(Schedule(1e-6 * t, t), 48)
+    moved = last(path(replace(case.truth, noise_std=0.0).denoiser, z, flow, generator)) * math.exp(
+        (t - t0) / 2
+    )
+    bias = (moved - z).square().sum(1).mean().sqrt().item()
+    return {"w2": w2(case.aligned_latents(draws), z), "w2_floor": w2(again, z), "w2_bias": bias}
 
 
 def nearest(x: Tensor, rows: Tensor) -> Tensor:
@@ -67,4 +71,8 @@ def memorisation(case: Case, draws: int) -> Values:
     assert case.truth
     train = case.rows["train"].double() @ case.truth.basis
     fresh = _true_latents(case, draws, case.stream("memorisation"), case.model.schedule.t0)
-    return {"nearness": (nearest(case.aligned_latents(draws), train).median() / nearest(fresh, train).median()).item()}
+    return {
+        "nearness": (
+            nearest(case.aligned_latents(draws), train).median() / nearest(fresh, train).median()
+        ).item()
+    }

@@ -25,7 +25,11 @@ def squared_errors(
     for times in t.split(min(4096, block_rows(len(truth.basis)))):
         x = diffuse(truth.rows(len(times), generator), times[:, None], generator)
         error = score(x, times) - exact(x, times)
-        parts.append(torch.stack([(error @ truth.basis).square().sum(1), complement(error, truth.basis).square().sum(1)], 1))
+        parts.append(
+            torch.stack(
+                [(error @ truth.basis).square().sum(1), complement(error, truth.basis).square().sum(1)], 1
+            )
+        )
     return torch.cat(parts)
 
 
@@ -75,4 +79,7 @@ def true_errors(score: Score, truth: Truth, schedule: Schedule, seed: int) -> di
     """A quick look during training, with the same draws each time."""
     t, weights = schedule.quadrature(2048)
     errors = latent_squared_errors(score, truth, t, stream(seed, "observer"))
-    return {"score_error": (weights * errors.sum(1)).mean().item(), "subspace_error": distance(score.basis, truth.basis)}
+    return {
+        "score_error": (weights * errors.sum(1)).mean().item(),
+        "subspace_error": distance(score.basis, truth.basis),
+    }

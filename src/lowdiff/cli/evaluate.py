@@ -1,0 +1,26 @@
+"""Measure a trained model again, and write the metrics and a report into a new folder.
+
+  lowdiff-evaluate run=DIR
+  lowdiff-evaluate run=DIR sampler=euler schedule.eta=0.01 metrics=full out=FOLDER
+
+out is RUN/evaluations/TIME unless given. The run's own files stay as they are.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from lowdiff import runs
+from lowdiff.cli.shell import Arguments, command
+from lowdiff.report.summary import table
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    with command("lowdiff-evaluate"):
+        arguments = Arguments(__doc__, argv)
+        run = Path(arguments.text("run", "outputs/my-run"))
+        out = Path(arguments.text("out") or run / "evaluations" / f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}")
+        from lowdiff.job import reevaluate
+
+        print(table(reevaluate(run, out, arguments.overrides, arguments.config_dir)))
+        print(f"Metrics: {out / runs.METRICS}\nReport:  {out / runs.REPORT}")

@@ -1,0 +1,33 @@
+"""Draw rows from a trained model into a .npy, .csv, .tsv or .parquet file.
+
+  lowdiff-sample run=DIR n=1000 out=rows.csv
+  lowdiff-sample run=DIR n=1000 out=rows.npy seed=1 sampler=euler schedule.eta=0.01
+  lowdiff-sample run=DIR n=100 out=sevens.npy y=7              a conditional model; y.NAME=VALUE for several
+  lowdiff-sample run=DIR n=100 out=best.csv reward=goals.profit strength=2
+
+reward names a function of yours, as module.function, from rows (n, D) to rewards (n,).
+Without a seed, each call draws other rows. overwrite=true replaces an existing file.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lowdiff.cli.shell import Arguments, command
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    with command("lowdiff-sample"):
+        arguments = Arguments(__doc__, argv)
+        run, out = Path(arguments.text("run", "outputs/my-run")), Path(arguments.text("out", "rows.csv"))
+        n, seed = arguments.number("n", 1000), arguments.number("seed", None)
+        overwrite, y = arguments.flag("overwrite"), arguments.section("y") or arguments.text("y")
+        from lowdiff.assembly import load
+        from lowdiff.limits import require_disk
+        from lowdiff.tables import check_output, write_rows
+
+        check_output(out, overwrite)
+        model = load(run, arguments.overrides, arguments.config_dir)
+        require_disk(8 * n * model.width, out.parent, f"n={n:,}")
+        blocks = model.draws(n, seed, y).rows()
+        write_rows(out, (block.numpy() for block in blocks), n, model.layout, overwrite)
+        print(f"Wrote {n:,} rows to {out}")

@@ -1,0 +1,75 @@
+"""What the commands share: reading `key=value` arguments, and ending with one line and an exit code."""
+
+import argparse
+import gc
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from lowdiff.errors import InputError, LowdiffError, require
+
+
+@contextmanager
+def command(name: str) -> Iterator[None]:
+    """Run a command's body. What users can mend ends in one line; anything else is a bug, with its traceback."""
+    warnings.formatwarning = lambda message, *_, **__: f"{name}: warning: {message}\n"  # type: ignore[assignment]
+    gc.set_threshold(100_000)  # importing torch makes millions of objects, which the default keeps scanning
+    try:
+        yield
+    except (LowdiffError, OSError) as error:
+        sys.exit(f"{name}: {error}")
+    except KeyboardInterrupt:
+        print(f"{name}: interrupted.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
+    finally:
+        gc.freeze()  # spares the exit a last scan
+
+
+class Arguments:
+    """A command's own `key=value` arguments. The others are overrides for the run's config."""
+
+    def __init__(self, description: str | None, argv: Sequence[str] | None) -> None:
+        parser = argparse.ArgumentParser(
+            description=description, formatter_class=argparse.RawTextHelpFormatter
+        )
+        parser.add_argument("settings", nargs="*", metavar="key=value")
+        parser.add_argument("--config-dir", metavar="DIR", help="the folder of your own config options")
+        parsed = parser.parse_intermixed_args(argv)
+        self.overrides: list[str] = parsed.settings
+        self.config_dir: str | None = parsed.config_dir
+
+    def text(self, key: str, example: str | None = None) -> Any:
+        """Take this key's value as typed. With an example, the key is required."""
+        value = take(self.overrides, key)
+        require(value or not example, f"Give {key}, as in {key}={example}.")
+        return value
+
+    def number(self, key: str, default: Any, kind: Callable[[str], Any] = int) -> Any:
+        value = self.text(key)
+        try:
+            return default if value is None else kind(value)
+        except ValueError:
+            raise InputError(f"{key} must be a {'whole ' * (kind is int)}number, not {value!r}.") from None
+
+    def flag(self, key: str) -> bool:
+        value = (self.text(key) or "false").lower()
+        require(value in ("true", "false"), f"{key} must be true or false, not {value!r}.")
+        return value == "true"
+
+    def section(self, name: str) -> dict[str, str]:
+        """Take every `name.KEY=VALUE`."""
+        keys = [each.partition("=")[0] for each in self.overrides if each.startswith(f"{name}.")]
+        return {key.removeprefix(f"{name}."): self.text(key) for key in dict.fromkeys(keys)}
+
+
+def take(arguments: list[str], key: str) -> str | None:
+    """Remove `key=VALUE` from the arguments, and return the value. Any text will do, with or without quotes."""
+    found = [each for each in arguments if each.startswith(f"{key}=")]
+    arguments[:] = [each for each in arguments if each not in found]
+    if not found:
+        return None
+    value = found[-1].removeprefix(f"{key}=")
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" else value

@@ -1,0 +1,1 @@
+"""Self-contained pages, and their figures, for runs and sweeps."""

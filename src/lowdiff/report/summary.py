@@ -1,0 +1,77 @@
+"""A run's numbers in a few lines, for the terminal and for the page."""
+
+from lowdiff.report.page import figure_text
+
+LINES = {
+    "score_error": ("Score error (Theorem 2)", {"score_error_se": "standard error", "score_error_orthogonal": "off the subspace"}),
+    "subspace_error": ("Subspace error", {"largest_angle": "largest angle"}),
+    "tv": ("TV to P_t0, by histogram", {"tv_floor": "floor", "tv_upper": "Lemma 4's bound"}),
+    "w2": ("W2 to P_z", {"w2_floor": "floor", "w2_bias": "bias of t0"}),
+    "c2st": (
+        "Classifier accuracy (0.5 is ideal)",
+        {"c2st_mixture": "PCA + mixture", "c2st_gaussian": "Gaussian", "c2st_floor": "floor"},
+    ),
+    "nearness": ("Nearness (below 1 is copying)", {}),
+    "log_prob": ("Held-out log density, median", {"log_prob_mixture": "PCA + mixture", "log_prob_gaussian": "Gaussian"}),
+    "impute_error": ("Error of filled cells, in std", {"impute_error_mean": "column means", "impute_coverage": "90% intervals cover"}),
+    "orthogonal_variance": (
+        "Orthogonal variance",
+        {"orthogonal_variance_expected": "expected", "orthogonal_variance_limit": "Lemma 5", "orthogonal_variance_bound": "Lemma 6's bound"},
+    ),
+    "lipschitz_z": ("Lipschitz constant in z", {"lipschitz_z_bound": "upper bound"}),
+    "lipschitz_t": ("Lipschitz constant in t", {"lipschitz_t_bound": "upper bound"}),
+    "train_seconds": ("Seconds of training", {"kept_step": "weights of step"}),
+}  # fmt: skip
+
+
+def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
+    """A label, a value and what stands beside it, for each main figure that the run has."""
+    return [
+        (
+            label,
+            figure_text(numbers[name]),
+            ", ".join(
+                f"{text} {figure_text(numbers[key])}" for key, text in beside.items() if key in numbers
+            ),
+        )
+        for name, (label, beside) in LINES.items()
+        if name in numbers
+    ]
+
+
+def verdicts(numbers: dict[str, float]) -> list[str]:
+    """What the two-sample test means. A difference counts from two standard errors."""
+    if "c2st" not in numbers:
+        return []
+    own, margin = numbers["c2st"], 2 * numbers["c2st_se"]
+    lines = []
+    if own <= max(0.5, numbers["c2st_floor"]) + margin:
+        lines.append(
+            "The classifier tells samples from held-out rows no better than it tells real training rows."
+        )
+    else:
+        lines.append(
+            f"The classifier tells samples from held-out rows {own:.0%} of the time, so they differ."
+        )
+    for name, label in (("gaussian", "A Gaussian"), ("mixture", "PCA with a Gaussian mixture")):
+        if (other := numbers[f"c2st_{name}"]) <= own + margin:
+            lines.append(
+                f"{label} does {'better' if other < own - margin else 'as well'} here, by this test."
+            )
+            break
+    else:
+        lines.append("The model beats both classical fits.")
+    if margin > 0.06:
+        lines.append(f"With so few held-out rows, the test misses differences below {margin:.2f}.")
+    if numbers["c2st_floor"] > 0.5 + 1.5 * margin:
+        lines.append("The held-out rows differ from the training rows themselves.")
+    if numbers.get("nearness", 1) < 0.8:
+        lines.append("Samples lie much nearer to training rows than held-out rows do: they may be copies.")
+    return lines
+
+
+def table(numbers: dict[str, float]) -> str:
+    rows = results(numbers)
+    width = max(len(label) for label, _, _ in rows)
+    lines = [f"  {label:{width}}  {value:9}  {beside}".rstrip() for label, value, beside in rows]
+    return "\n".join([*lines, *verdicts(numbers)])
