@@ -127,9 +127,7 @@ def test_a_header_of_numbers_is_recognised(read, names, title, units):
     assert np.array_equal(table.values, NOISE)
 
 
-@pytest.mark.parametrize(
-    "rows", [NOISE, np.sort(NOISE), (NOISE * 9).round(), np.vstack([np.zeros(6), NOISE])]
-)
+@pytest.mark.parametrize("rows", [NOISE, np.sort(NOISE), (NOISE * 9).round(), np.vstack([np.zeros(6), NOISE])])
 def test_a_first_row_like_the_others_is_data(read, rows):
     table = read(lines(rows))
     assert table.layout.names is None
@@ -206,9 +204,7 @@ CELLS = [
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(
     rows=st.integers(1, 5).flatmap(
-        lambda width: st.lists(
-            st.lists(st.sampled_from(CELLS), min_size=width - 1, max_size=width), max_size=8
-        )
+        lambda width: st.lists(st.lists(st.sampled_from(CELLS), min_size=width - 1, max_size=width), max_size=8)
     ),
     separator=st.sampled_from(",;\t "),
     header=st.sampled_from(["auto", True, False, 2]),

@@ -91,9 +91,7 @@ def fill(tmp_path, source, layout=MODEL, draws=1, out="out.csv", **options):
         (tmp_path / "in.csv").write_text(source)
         source = tmp_path / "in.csv"
     table = read_for_filling(source, layout, **options)
-    table.write(
-        tmp_path / out, np.zeros((draws, *table.values.shape)) + np.arange(draws)[:, None, None] + 0.5
-    )
+    table.write(tmp_path / out, np.zeros((draws, *table.values.shape)) + np.arange(draws)[:, None, None] + 0.5)
     return table, tmp_path / out
 
 
@@ -139,9 +137,7 @@ def test_filling_an_array_keeps_its_shape_and_other_columns(tmp_path):
     layout = Layout(None, None, [3])
     expected = images.copy()
     expected[1] = [[0.5, 0.5], [0.5, np.nan]]
-    np.testing.assert_array_equal(
-        np.load(fill(tmp_path, images, layout, out="one.npy", aside=[3])[1]), expected
-    )
+    np.testing.assert_array_equal(np.load(fill(tmp_path, images, layout, out="one.npy", aside=[3])[1]), expected)
     assert np.load(fill(tmp_path, images, layout, 3, "three.npy", aside=[3])[1]).shape == (3, 7, 2, 2)
     text = fill(tmp_path, images, layout, aside=[3])[1]
     np.testing.assert_array_equal(np.genfromtxt(text, delimiter=","), expected.reshape(7, 4))

@@ -53,9 +53,7 @@ def fit(
         return assembly.assemble(fitting.Fit.prepare(config, source, source.load()).run(bar=progress))
 
 
-def load(
-    run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any
-) -> Model:
+def load(run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any) -> Model:
     """The model in a run folder. Settings may choose another sampler, as in "sampler=euler"."""
     return assembly.load(Path(run_dir), [*overrides, *as_overrides(settings)], config_dir)
 

@@ -67,9 +67,7 @@ def assemble(record: Record) -> Model:
         try:
             network.load_state_dict(record.part("network"))
         except RuntimeError as error:
-            raise InputError(
-                "The saved weights do not fit the network that config.yaml describes."
-            ) from error
+            raise InputError("The saved weights do not fit the network that config.yaml describes.") from error
         rest = record.part("remainder")
         remainder = Remainder(rest["noise"].item(), rest["axes"], rest["variances"]) if rest else None
         form = Score(tensors["basis"], Trained(network), tensors["mean"], tensors["covariance"], remainder)
@@ -96,9 +94,7 @@ def load(
     record = Record.read(folder)
     exact = record.config["options"].get("network") == "exact"
     needed = ["network", "sampler", *(["data", "latent"] if exact or evaluating else [])]
-    config = restore(
-        record.config, overrides, config_dir, needed=[*needed, *(["metrics"] if evaluating else [])]
-    )
+    config = restore(record.config, overrides, config_dir, needed=[*needed, *(["metrics"] if evaluating else [])])
     check(config)
     check_overrides([config], overrides)
     return assemble(replace(record, config=config))

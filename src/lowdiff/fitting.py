@@ -64,9 +64,7 @@ class Fit:
     @classmethod
     def prepare(cls, config: Config, source: Source, data: Dataset) -> "Fit":
         seed, model, rows = config["seed"], config["model"], data.rows
-        require(
-            source.truth or not is_exact(config), "network=exact needs synthetic data, whose score is known."
-        )
+        require(source.truth or not is_exact(config), "network=exact needs synthetic data, whose score is known.")
         train, held = split(data, config["trainer"]["held_out"], stream(seed, "split"))
         if any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1]))):
             require(data.normalize, "The rows have gaps, which data.normalize=false cannot take.")
@@ -74,9 +72,7 @@ class Fit:
         if source.truth is None:
             config["data_fingerprint"] = data.fingerprint()
         if data.normalize:
-            require(
-                model["init"] == "pca", "model.init=random needs data.normalize=false: whitening fixes V."
-            )
+            require(model["init"] == "pca", "model.init=random needs data.normalize=false: whitening fixes V.")
             require(
                 len(rows) >= FEWEST_ROWS,
                 f"{len(rows)} rows are too few to learn from; give {FEWEST_ROWS} or more.",
@@ -151,9 +147,7 @@ class Fit:
         if reason:
             notes.append(f"Chose d = {self.coordinates.basis.shape[1]}: {reason}.")
         if self.data.normalize and len(self.rows) < 200:
-            notes.append(
-                f"With only {len(self.rows)} rows, the model and the evidence for it are both rough."
-            )
+            notes.append(f"With only {len(self.rows)} rows, the model and the evidence for it are both rough.")
         return {
             "versions": {"python": python_version()} | {name: version(name) for name in LIBRARIES},
             "settings": self.settings,
@@ -201,8 +195,6 @@ class Fit:
         margins = Margins.find(blocks(given, torch.arange(len(given))), given[some].double())
         if not len(margins.index):
             return record
-        drawn = assemble(record).sample(
-            max(256, min(4096, 2**23 // given.shape[1])), seed=record.config["seed"]
-        )
+        drawn = assemble(record).sample(max(256, min(4096, 2**23 // given.shape[1])), seed=record.config["seed"])
         margins = margins.matched(drawn.flatten(1), margins.apply(self.rows[some].double()))
         return replace(record, tensors=record.tensors | prefixed("margins", vars(margins)))

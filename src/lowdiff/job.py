@@ -77,9 +77,7 @@ def _write_samples(model: Model, folder: Path) -> None:
     config = model.record.config
     draws = model.draws(config["samples"]["n"], config["seed"])
     blocks = draws.rows(sample_latents(draws, config["trainer"]["accelerator"]))
-    write_rows(
-        folder / runs.SAMPLES, (block.numpy() for block in blocks), draws.n, model.layout, overwrite=True
-    )
+    write_rows(folder / runs.SAMPLES, (block.numpy() for block in blocks), draws.n, model.layout, overwrite=True)
 
 
 def _assess(case: Case, metrics: list[Metric], folder: Path) -> tuple[dict[str, float], list[Any]]:

@@ -32,9 +32,7 @@ def as_labels(columns: Mapping[str, Any], n: int, classes: list[str] | None) -> 
         count = len(np.unique(text))
         few = numeric and count <= FEW_VALUES and (values % 1 == 0).all()
         is_class = not numeric or (few if classes is None else name in classes)
-        require(
-            not is_class or count <= MOST_CLASSES, f"{name} has {count} classes; the limit is {MOST_CLASSES}."
-        )
+        require(not is_class or count <= MOST_CLASSES, f"{name} has {count} classes; the limit is {MOST_CLASSES}.")
         labels[name] = text if is_class else values.astype(float)
     return labels
 
@@ -85,9 +83,7 @@ class Conditions:
         column, text = self.columns[name], _spelt(values)
         match = text[:, None] == np.array(column["classes"])
         unknown = str(text[match.any(1).argmin()])
-        require(
-            match.any(1).all(), f"{name} has no class {unknown!r}. It has: {', '.join(column['classes'])}."
-        )
+        require(match.any(1).all(), f"{name} has no class {unknown!r}. It has: {', '.join(column['classes'])}.")
         return match - np.array(column["shares"])
 
     def _numbers(self, name: str, values: np.ndarray) -> np.ndarray:

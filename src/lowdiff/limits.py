@@ -11,9 +11,7 @@ def require_memory(size: float, what: str) -> None:
     import psutil
 
     total = psutil.virtual_memory().total
-    require(
-        size <= total, f"{what} needs about {size / 1e9:,.1f} GB of memory; there is {total / 1e9:,.1f} GB."
-    )
+    require(size <= total, f"{what} needs about {size / 1e9:,.1f} GB of memory; there is {total / 1e9:,.1f} GB.")
 
 
 def require_disk(size: float, folder: Path, what: str) -> None:

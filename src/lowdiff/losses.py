@@ -45,9 +45,7 @@ class Denoising:
         """Noisy inputs and their targets, for encoded rows (times, rows, ...) at t (times, 1, 1)."""
         a = alpha(t)
         target = a * code[..., :-1]
-        return Examples(
-            _pair(target, h(t).sqrt() * normal_like(target, generator)), target, a**2 * code[..., -1:]
-        )
+        return Examples(_pair(target, h(t).sqrt() * normal_like(target, generator)), target, a**2 * code[..., -1:])
 
 
 class ExactRegression(Denoising):

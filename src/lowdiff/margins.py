@@ -55,9 +55,7 @@ class Margins:
         values = x[:, self.index].T.contiguous()
         if match and self.source.numel():
             right = torch.searchsorted(self.source, values).clamp(1, self.source.shape[1] - 1)
-            a, b, c, d = (
-                knots.gather(1, at) for knots in (self.source, self.target) for at in (right - 1, right)
-            )
+            a, b, c, d = (knots.gather(1, at) for knots in (self.source, self.target) for at in (right - 1, right))
             inside = torch.lerp(c, d, ((values - a) / (b - a)).nan_to_num().clamp(0, 1))
             moved = (self.source != self.target).any(1, keepdim=True)
             values = torch.where(moved, inside, values)

@@ -94,9 +94,7 @@ class Model:
         seed = secrets.randbits(63) if seed is None else int(seed)
         if self.conditions and y is None:
             seen = self.conditions.seen
-            return Draws(
-                self, n, seed, seen[torch.randint(len(seen), (n,), generator=stream(seed, "labels"))]
-            )
+            return Draws(self, n, seed, seen[torch.randint(len(seen), (n,), generator=stream(seed, "labels"))])
         return Draws(self, n, seed, self.labels(y, n))
 
     def save(self, folder: str | Path) -> None:

@@ -22,8 +22,8 @@ def derive(config: Config, n: int, d: int) -> None:
     """Settle all that follows from the number of rows and the latent dimension."""
     schedule, size = config["schedule"], config["size"]
     if "theory" in schedule:
-        given = {key: None if schedule[key] == "auto" else schedule[key] for key in ("t0", "T", "eta")}
-        times = theory.times(n, d, **given, **schedule["theory"])
+        t0, T, eta = (None if schedule[key] == "auto" else schedule[key] for key in ("t0", "T", "eta"))
+        times = theory.times(n, d, t0, T, eta, **schedule["theory"])
         settle(config, {f"schedule.{key}": value for key, value in times.items()})
         check(config)
     if "theory" in config["size"]:

@@ -21,11 +21,7 @@ class Record:
     history: list[dict[str, float]]
 
     def part(self, prefix: str) -> dict[str, Tensor]:
-        return {
-            key.removeprefix(f"{prefix}."): x
-            for key, x in self.tensors.items()
-            if key.startswith(f"{prefix}.")
-        }
+        return {key.removeprefix(f"{prefix}."): x for key, x in self.tensors.items() if key.startswith(f"{prefix}.")}
 
     def write(self, folder: Path) -> None:
         """The weights come last, so a folder that has them has the rest."""
@@ -38,9 +34,7 @@ class Record:
     def read(cls, folder: Path) -> "Record":
         config = runs.read_config(folder)
         trained = (folder / runs.WEIGHTS).exists()
-        require(
-            trained, f"{folder} has no weights yet. Finish its training with: lowdiff-train resume={folder}"
-        )
+        require(trained, f"{folder} has no weights yet. Finish its training with: lowdiff-train resume={folder}")
         facts, history = runs.read_json(folder / runs.FACTS), runs.read_history(folder)
         return cls(config, facts, read_tensors(folder / runs.WEIGHTS), history)
 

@@ -78,11 +78,7 @@ def claimed(folder: Path, config: dict[str, Any], key: str | None) -> Iterator[N
             yield
         except Exception as error:
             with suppress(OSError):  # a full disk must not hide the first error
-                if (
-                    key
-                    and isinstance(error, InputError)
-                    and {p.name for p in folder.iterdir()} <= {CONFIG, LOCK}
-                ):
+                if key and isinstance(error, InputError) and {p.name for p in folder.iterdir()} <= {CONFIG, LOCK}:
                     (folder / CONFIG).unlink()
                     (folder / LOCK).unlink()
                 else:

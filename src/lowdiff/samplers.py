@@ -55,9 +55,7 @@ class Sampler(ABC):
         """The latents at time T, from standard normal noise (..., d). The paper starts from N(0, I)."""
         return noise
 
-    def latents(
-        self, score: Score, plan: list[Step], n: int, generator: torch.Generator, dtype: torch.dtype
-    ) -> Tensor:
+    def latents(self, score: Score, plan: list[Step], n: int, generator: torch.Generator, dtype: torch.dtype) -> Tensor:
         """Draws of V'x at t0, (n, d)."""
         noise = torch.randn(n, len(score.mean), generator=generator, dtype=dtype, device=generator.device)
         u = last(path(score.denoiser, self.start(score, plan[0].t, noise), plan, generator))

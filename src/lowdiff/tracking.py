@@ -71,9 +71,7 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            print(
-                f"W&B failed ({error}). The run goes on, and {self.folder} keeps its record.", file=sys.stderr
-            )
+            print(f"W&B failed ({error}). The run goes on, and {self.folder} keeps its record.", file=sys.stderr)
             run, self.run = self.run, None
             with suppress(Exception):
                 run.finish(exit_code=1)
@@ -90,11 +88,7 @@ class Tracker:
                 import wandb
                 from PIL import Image
 
-                shared = [
-                    each for each in pictures if self.config["logger"]["upload_data"] or not each.private
-                ]
-                images = {
-                    f"figures/{each.name}": wandb.Image(Image.open(BytesIO(each.png))) for each in shared
-                }
+                shared = [each for each in pictures if self.config["logger"]["upload_data"] or not each.private]
+                images = {f"figures/{each.name}": wandb.Image(Image.open(BytesIO(each.png))) for each in shared}
                 self.run.log(images)
                 self.run.summary.update(numbers)

@@ -15,7 +15,7 @@ from lowdiff.errors import InputError, LowdiffError, require
 @contextmanager
 def command(name: str) -> Iterator[None]:
     """Run a command's body. What users can mend ends in one line; anything else is a bug, with its traceback."""
-    warnings.formatwarning = lambda message, *_, **__: f"{name}: warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"{name}: warning: {message}\n"
     gc.set_threshold(100_000)  # importing torch makes millions of objects, which the default keeps scanning
     try:
         yield
@@ -32,9 +32,7 @@ class Arguments:
     """A command's own `key=value` arguments. The others are overrides for the run's config."""
 
     def __init__(self, description: str | None, argv: Sequence[str] | None) -> None:
-        parser = argparse.ArgumentParser(
-            description=description, formatter_class=argparse.RawTextHelpFormatter
-        )
+        parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
         parser.add_argument("settings", nargs="*", metavar="key=value")
         parser.add_argument("--config-dir", metavar="DIR", help="the folder of your own config options")
         parsed = parser.parse_intermixed_args(argv)

@@ -134,9 +134,7 @@ def _complete(config: Config, folder: Path, key: str | None) -> None:
 
 
 def _show(folder: Path) -> None:
-    print(
-        *runs.read_json(folder / runs.FACTS)["notes"], table(runs.read_json(folder / runs.METRICS)), sep="\n"
-    )
+    print(*runs.read_json(folder / runs.FACTS)["notes"], table(runs.read_json(folder / runs.METRICS)), sep="\n")
     print(f"Run folder: {folder}")
     if (folder / runs.REPORT).exists():
         print(f"Report:     {folder / runs.REPORT}")

@@ -24,9 +24,7 @@ def named(key: str) -> Iterator[None]:
         name = ".".join([key, *path]).lstrip(".")
         if first["type"] == "extra_forbidden":
             raise InputError(f"{name} is not a setting, and would be ignored.") from None
-        reasons = [
-            each["msg"] for each in error.errors() if each["loc"][: len(path)] == first["loc"][: len(path)]
-        ]
+        reasons = [each["msg"] for each in error.errors() if each["loc"][: len(path)] == first["loc"][: len(path)]]
         reason = " or ".join(dict.fromkeys(text.removeprefix("Input should be ") for text in reasons))
         raise InputError(f"{name}={first['input']!r} is not valid: it should be {reason}.") from None
 
@@ -56,6 +54,4 @@ def bind(node: Config, key: str, **offered: Any) -> Callable[..., Any]:
         with named(f"{key}.{name}"):
             adapter = TypeAdapter(hints.get(name, Any), config=ConfigDict(arbitrary_types_allowed=True))
             settings[name] = adapter.validate_python(value)
-    return partial(
-        target, **settings, **{name: value for name, value in offered.items() if name in parameters}
-    )
+    return partial(target, **settings, **{name: value for name, value in offered.items() if name in parameters})

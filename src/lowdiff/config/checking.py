@@ -97,8 +97,7 @@ class Logger(Section):
 
 
 SECTIONS: dict[str, type[Section]] = {
-    section.__name__.lower(): section
-    for section in (Model, Trainer, Lipschitz, Samples, Size, Schedule, Logger)
+    section.__name__.lower(): section for section in (Model, Trainer, Lipschitz, Samples, Size, Schedule, Logger)
 }
 BUILT = ("data", "latent", "network", "loss", "sampler", "metrics")
 """These name a `_target_`, whose signature checks their values when it is built."""
@@ -112,9 +111,7 @@ def check(config: Config) -> None:
         top = {key: value for key, value in config.items() if key not in (*SECTIONS, *BUILT, *BOOKKEEPING)}
         config |= Top(**top).model_dump()
     for name in (*SECTIONS, *BUILT):
-        require(
-            isinstance(config.get(name), dict), f"{name} is a section: set its keys, as in {name}.KEY=VALUE."
-        )
+        require(isinstance(config.get(name), dict), f"{name} is a section: set its keys, as in {name}.KEY=VALUE.")
     for name, section in SECTIONS.items():
         with named(name):
             config[name] = section(**config[name]).model_dump(exclude_unset=True)

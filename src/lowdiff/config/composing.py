@@ -68,9 +68,7 @@ def saved_options(saved: Config, config_dir: str | Path | None, needed: Sequence
     chosen = []
     for group in GROUPS:
         name = str(saved["options"].get(group))
-        require(
-            re.fullmatch(r"\w[\w-]*", name), f"The run names a {group} option {name!r}, which is no name."
-        )
+        require(re.fullmatch(r"\w[\w-]*", name), f"The run names a {group} option {name!r}, which is no name.")
         if any((Path(root) / group / f"{name}.yaml").is_file() for root in (CONF, config_dir) if root):
             chosen.append(f"{group}={name}")
         else:
@@ -123,9 +121,7 @@ def explained() -> Iterator[None]:
         ) from error
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise InputError(
-            f"{group}={name} is not an option. Choose from: {', '.join(error.options or [])}."
-        ) from error
+        raise InputError(f"{group}={name} is not an option. Choose from: {', '.join(error.options or [])}.") from error
     except (HydraException, OmegaConfBaseException) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
             raise unknown_key(unknown[1]) from error

@@ -60,9 +60,7 @@ def requested(config: Config) -> dict[str, Any]:
 def require_same(before: dict[str, Any], now: dict[str, Any], what: str) -> None:
     """Refuse to go on with `what` if the settings differ, and say how."""
     changes = [
-        "the data are not the same"
-        if key == "the data"
-        else f"{key} was {before.get(key)} and is {now.get(key)}"
+        "the data are not the same" if key == "the data" else f"{key} was {before.get(key)} and is {now.get(key)}"
         for key in before | now
         if before.get(key) != now.get(key)
     ]

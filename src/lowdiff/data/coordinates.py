@@ -128,9 +128,7 @@ def _summaries(rows: Tensor, train: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x -= first
         total, low, high = total + x.sum(0), low.minimum(x.amin(0)), high.maximum(x.amax(0))
     centre, extent = first + total / len(train), high - low
-    require(
-        extent.isfinite().all() and centre.isfinite().all(), "Some values are too large to subtract or add."
-    )
+    require(extent.isfinite().all() and centre.isfinite().all(), "Some values are too large to subtract or add.")
     for x in blocks(rows, train):
         squares += ((x - centre) / extent).nan_to_num().square().sum(0)
     return centre, extent * (squares / len(train)).sqrt(), extent

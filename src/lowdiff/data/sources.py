@@ -42,9 +42,7 @@ class Subspace(Source):
     ) -> None:
         for key, value in (("n", n), ("ambient_dim", ambient_dim), ("latent_dim", latent_dim)):
             require(value >= 1, f"data.{key} must be at least 1, not {value}.")
-        require(
-            latent_dim <= ambient_dim, f"data.latent_dim={latent_dim} exceeds data.ambient_dim={ambient_dim}."
-        )
+        require(latent_dim <= ambient_dim, f"data.latent_dim={latent_dim} exceeds data.ambient_dim={ambient_dim}.")
         require(noise_std >= 0, f"data.noise_std must not be negative, but is {noise_std}.")
         size = n * (4 * ambient_dim + 64 * latent_dim) + 64 * ambient_dim * latent_dim
         require_memory(size, f"data.n={n:,} by data.ambient_dim={ambient_dim:,}")
@@ -78,9 +76,7 @@ class File(Source):
         rows: Any = None,
         y: dict[str, Any] | None = None,
     ) -> None:
-        require(
-            hold_out != "group" or group is not None, "data.hold_out=group needs data.group, a column's name."
-        )
+        require(hold_out != "group" or group is not None, "data.hold_out=group needs data.group, a column's name.")
         require(hold_out != "block" or group is None, "data.group would be ignored with data.hold_out=block.")
         self.source, self.y, self.normalize = path if rows is None else rows, y or {}, normalize
         self.condition, self.classes, self.group = _listed(condition), classes, group

@@ -156,9 +156,7 @@ class Sheet(GaussianMixture):
 class Union(GaussianMixture):
     """Standard normals on random subspaces of `piece_dim` dimensions. With no thickness it has no density."""
 
-    def __init__(
-        self, dim: int, generator: torch.Generator, pieces: int, piece_dim: int, thickness: float
-    ) -> None:
+    def __init__(self, dim: int, generator: torch.Generator, pieces: int, piece_dim: int, thickness: float) -> None:
         _require_positive(pieces=pieces, piece_dim=piece_dim)
         require(thickness >= 0, f"latent.thickness must not be negative, but is {thickness}.")
         require(piece_dim < dim, f"latent.piece_dim={piece_dim} must be below data.latent_dim={dim}.")

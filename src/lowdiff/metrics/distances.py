@@ -54,9 +54,7 @@ def wasserstein(case: Case, draws: int) -> Values:
     z, again = (case.truth.latent.sample(draws, generator) for _ in range(2))
     t = math.log(math.exp(t0) + case.truth.noise_std**2)  # the data's own noise is a head start in time
     flow = forward_flow(Schedule(1e-6 * t, t), 48)
-    moved = last(path(replace(case.truth, noise_std=0.0).denoiser, z, flow, generator)) * math.exp(
-        (t - t0) / 2
-    )
+    moved = last(path(replace(case.truth, noise_std=0.0).denoiser, z, flow, generator)) * math.exp((t - t0) / 2)
     bias = (moved - z).square().sum(1).mean().sqrt().item()
     return {"w2": w2(case.aligned_latents(draws), z), "w2_floor": w2(again, z), "w2_bias": bias}
 
@@ -71,8 +69,4 @@ def memorisation(case: Case, draws: int) -> Values:
     assert case.truth
     train = case.rows["train"].double() @ case.truth.basis
     fresh = _true_latents(case, draws, case.stream("memorisation"), case.model.schedule.t0)
-    return {
-        "nearness": (
-            nearest(case.aligned_latents(draws), train).median() / nearest(fresh, train).median()
-        ).item()
-    }
+    return {"nearness": (nearest(case.aligned_latents(draws), train).median() / nearest(fresh, train).median()).item()}

@@ -26,9 +26,7 @@ def squared_errors(
         x = diffuse(truth.rows(len(times), generator), times[:, None], generator)
         error = score(x, times) - exact(x, times)
         parts.append(
-            torch.stack(
-                [(error @ truth.basis).square().sum(1), complement(error, truth.basis).square().sum(1)], 1
-            )
+            torch.stack([(error @ truth.basis).square().sum(1), complement(error, truth.basis).square().sum(1)], 1)
         )
     return torch.cat(parts)
 

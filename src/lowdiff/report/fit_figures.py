@@ -11,17 +11,13 @@ from lowdiff.process import diffuse
 from lowdiff.report.page import MODEL, REAL, Picture, panels, png
 
 
-def side_by_side(
-    axes: list[Any], real: Tensor, drawn: Tensor, names: tuple[str, str], coordinate: str
-) -> None:
+def side_by_side(axes: list[Any], real: Tensor, drawn: Tensor, names: tuple[str, str], coordinate: str) -> None:
     """The first two coordinates of two samples on two panels, or histograms if there is only one."""
     for panel, points, name, colour in zip(axes, (real, drawn), names, (REAL, MODEL), strict=True):
         if points.shape[1] == 1:
             panel.hist(points[:, 0], 60, density=True, color=colour)
         else:
-            panel.plot(
-                points[:, 0], points[:, 1], ".", markersize=2.5, alpha=0.5, color=colour, markeredgewidth=0
-            )
+            panel.plot(points[:, 0], points[:, 1], ".", markersize=2.5, alpha=0.5, color=colour, markeredgewidth=0)
         panel.set(title=name, xlabel=f"{coordinate} 1")
     axes[0].set_ylabel("density" if real.shape[1] == 1 else f"{coordinate} 2")
 
@@ -74,9 +70,5 @@ def curves(history: list[dict[str, float]], values: Values) -> Iterator[Picture]
             )
             if len(series) > 1:
                 panel.legend()
-        caption = (
-            "The held-out loss picks the weights. True errors are only logged."
-            if history
-            else "The exact score."
-        )
+        caption = "The held-out loss picks the weights. True errors are only logged." if history else "The exact score."
         yield Picture("curves", caption, png(figure))

@@ -38,7 +38,7 @@ def style() -> Iterator[None]:
     import matplotlib
 
     settings: Any = {
-        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+        "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.titlesize": 10,

@@ -35,13 +35,9 @@ def _rows(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
     links = (plain[:, 1:] * plain[:, :-1]).mean(0).nan_to_num()
     if len(links) >= 7 and links.median() > 0.8:  # neighbouring columns move together
         std = real.std(0)
-        alike = (std <= 10 * std.median()) & (
-            (real.mean(0) - real.mean(0).median()).abs() <= 15 * std.median()
-        )
+        alike = (std <= 10 * std.median()) & ((real.mean(0) - real.mean(0).median()).abs() <= 15 * std.median())
         figure, axes = panels(2, sharex=True, sharey=True)
-        for panel, rows, name, colour in zip(
-            axes, (real, drawn), ("Real", "Generated"), (REAL, MODEL), strict=True
-        ):
+        for panel, rows, name, colour in zip(axes, (real, drawn), ("Real", "Generated"), (REAL, MODEL), strict=True):
             panel.plot(rows[:40].where(alike, torch.nan).T, color=colour, linewidth=0.7, alpha=0.6)
             panel.set(title=name, xlabel="column")
         left_out = "" if alike.all() else f" {int((~alike).sum())} columns on another scale are left out."
@@ -55,9 +51,9 @@ def _rows(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
 def _images(real: Tensor, drawn: Tensor, shape: list[int]) -> bytes:
     figure, axes = panels(2, height=2.2)
     for panel, rows, name in zip(axes, (real, drawn), ("Real", "Generated"), strict=True):
-        images = (
-            (rows[torch.arange(32) % len(rows)] - real.min()) / (real.max() - real.min() + 1e-300)
-        ).reshape(4, 8, *shape)
+        images = ((rows[torch.arange(32) % len(rows)] - real.min()) / (real.max() - real.min() + 1e-300)).reshape(
+            4, 8, *shape
+        )
         if len(shape) == 3:
             images = images.mean(2 if shape[0] < shape[2] else 4)
         grid = torch.nn.functional.pad(images, (0, 1, 0, 1)).permute(0, 2, 1, 3).flatten(2).flatten(0, 1)
@@ -91,9 +87,7 @@ def _correlations(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes |
         return "", None
     real, drawn = correlations(real), correlations(drawn)
     figure, axes = panels(3, height=2.9)
-    for panel, matrix, name in zip(
-        axes, (real, drawn, drawn - real), ("Real", "Generated", "Difference"), strict=True
-    ):
+    for panel, matrix, name in zip(axes, (real, drawn, drawn - real), ("Real", "Generated", "Difference"), strict=True):
         image = panel.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
         panel.set(title=name, xticks=[], yticks=[])
     figure.colorbar(image, ax=axes, shrink=0.8)
@@ -133,9 +127,7 @@ def _evidence(case: Case, numbers: dict[str, float], curves: Values) -> Iterator
             axes[1].ecdf(curves[f"distance_of_{name}"], label=label, color=colour)
         axes[1].set(title="Nearest training row", xlabel="distance", ylabel="share of rows", xlim=(0, None))
         axes[1].legend(loc="lower right")
-    caption = (
-        "Bars are two standard errors. Samples that copied training rows would lie left of the held-out rows."
-    )
+    caption = "Bars are two standard errors. Samples that copied training rows would lie left of the held-out rows."
     yield Picture("evidence", caption, png(figure))
 
 

@@ -3,7 +3,10 @@
 from lowdiff.report.page import figure_text
 
 LINES = {
-    "score_error": ("Score error (Theorem 2)", {"score_error_se": "standard error", "score_error_orthogonal": "off the subspace"}),
+    "score_error": (
+        "Score error (Theorem 2)",
+        {"score_error_se": "standard error", "score_error_orthogonal": "off the subspace"},
+    ),
     "subspace_error": ("Subspace error", {"largest_angle": "largest angle"}),
     "tv": ("TV to P_t0, by histogram", {"tv_floor": "floor", "tv_upper": "Lemma 4's bound"}),
     "w2": ("W2 to P_z", {"w2_floor": "floor", "w2_bias": "bias of t0"}),
@@ -12,16 +15,26 @@ LINES = {
         {"c2st_mixture": "PCA + mixture", "c2st_gaussian": "Gaussian", "c2st_floor": "floor"},
     ),
     "nearness": ("Nearness (below 1 is copying)", {}),
-    "log_prob": ("Held-out log density, median", {"log_prob_mixture": "PCA + mixture", "log_prob_gaussian": "Gaussian"}),
-    "impute_error": ("Error of filled cells, in std", {"impute_error_mean": "column means", "impute_coverage": "90% intervals cover"}),
+    "log_prob": (
+        "Held-out log density, median",
+        {"log_prob_mixture": "PCA + mixture", "log_prob_gaussian": "Gaussian"},
+    ),
+    "impute_error": (
+        "Error of filled cells, in std",
+        {"impute_error_mean": "column means", "impute_coverage": "90% intervals cover"},
+    ),
     "orthogonal_variance": (
         "Orthogonal variance",
-        {"orthogonal_variance_expected": "expected", "orthogonal_variance_limit": "Lemma 5", "orthogonal_variance_bound": "Lemma 6's bound"},
+        {
+            "orthogonal_variance_expected": "expected",
+            "orthogonal_variance_limit": "Lemma 5",
+            "orthogonal_variance_bound": "Lemma 6's bound",
+        },
     ),
     "lipschitz_z": ("Lipschitz constant in z", {"lipschitz_z_bound": "upper bound"}),
     "lipschitz_t": ("Lipschitz constant in t", {"lipschitz_t_bound": "upper bound"}),
     "train_seconds": ("Seconds of training", {"kept_step": "weights of step"}),
-}  # fmt: skip
+}
 
 
 def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
@@ -30,9 +43,7 @@ def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
         (
             label,
             figure_text(numbers[name]),
-            ", ".join(
-                f"{text} {figure_text(numbers[key])}" for key, text in beside.items() if key in numbers
-            ),
+            ", ".join(f"{text} {figure_text(numbers[key])}" for key, text in beside.items() if key in numbers),
         )
         for name, (label, beside) in LINES.items()
         if name in numbers
@@ -46,18 +57,12 @@ def verdicts(numbers: dict[str, float]) -> list[str]:
     own, margin = numbers["c2st"], 2 * numbers["c2st_se"]
     lines = []
     if own <= max(0.5, numbers["c2st_floor"]) + margin:
-        lines.append(
-            "The classifier tells samples from held-out rows no better than it tells real training rows."
-        )
+        lines.append("The classifier tells samples from held-out rows no better than it tells real training rows.")
     else:
-        lines.append(
-            f"The classifier tells samples from held-out rows {own:.0%} of the time, so they differ."
-        )
+        lines.append(f"The classifier tells samples from held-out rows {own:.0%} of the time, so they differ.")
     for name, label in (("gaussian", "A Gaussian"), ("mixture", "PCA with a Gaussian mixture")):
         if (other := numbers[f"c2st_{name}"]) <= own + margin:
-            lines.append(
-                f"{label} does {'better' if other < own - margin else 'as well'} here, by this test."
-            )
+            lines.append(f"{label} does {'better' if other < own - margin else 'as well'} here, by this test.")
             break
     else:
         lines.append("The model beats both classical fits.")

@@ -23,21 +23,16 @@ def locate(sheet: Sheet, selection: Selection, key: str) -> dict[str, int]:
     """The position of each selected column, under the name by which it was selected."""
     if selection is None:
         return {}
-    wanted = (
-        list(selection) if isinstance(selection, Iterable) and not isinstance(selection, str) else [selection]
-    )
+    wanted = list(selection) if isinstance(selection, Iterable) and not isinstance(selection, str) else [selection]
     names = sheet.names or [str(position) for position in range(sheet.numbers.shape[1] if wanted else 0)]
     positions = {name: position for position, name in enumerate(names)}
     for name in (name for name in map(str, wanted) if name not in positions):
         if not sheet.names:
             raise InputError(
-                f"{key} names {quote(name)}, but the columns have no names: "
-                f"give positions from 0 to {len(names) - 1}."
+                f"{key} names {quote(name)}, but the columns have no names: give positions from 0 to {len(names) - 1}."
             )
         near = difflib.get_close_matches(name, names[:5000]) or names
-        raise InputError(
-            f"{key} names {quote(name)}, which is not a column. There are {listing(map(quote, near))}."
-        )
+        raise InputError(f"{key} names {quote(name)}, which is not a column. There are {listing(map(quote, near))}.")
     return {name: positions[name] for name in map(str, wanted)}
 
 
@@ -115,9 +110,7 @@ def take_aside(sheet: Sheet, aside: dict[str, int], rows: np.ndarray) -> dict[st
 def _complaint(sheet: Sheet, row: int, column: int) -> str:
     place = sheet.place(row, column)
     if np.isinf(sheet.numbers[row, column]):
-        return (
-            f"The value in {place} is infinite. Make it a number or a gap, or put the column in data.exclude."
-        )
+        return f"The value in {place} is infinite. Make it a number or a gap, or put the column in data.exclude."
     cell = sheet.text(row, column)
     cure = "Make it a plain number or a gap, or put the column in data.exclude."
     if is_number(cell):

@@ -63,14 +63,10 @@ class Fillable:
             if suffix in DELIMITERS and sheet.grid and sheet.parts:
                 separator = ";" if (suffix, sheet.grid.separator) == (".csv", ";") else DELIMITERS[suffix]
                 with scratch.open("w", encoding="utf-8", newline="") as file:
-                    csv.writer(file, delimiter=separator).writerows(
-                        self._rows(sheet.grid, sheet.parts, filled)
-                    )
+                    csv.writer(file, delimiter=separator).writerows(self._rows(sheet.grid, sheet.parts, filled))
             elif suffix in DELIMITERS:
                 frame = self._frame(filled)
-                header = (
-                    [protect(name) for name in frame.columns] if sheet.names or len(filled) > 1 else False
-                )
+                header = [protect(name) for name in frame.columns] if sheet.names or len(filled) > 1 else False
                 frame.to_csv(scratch, sep=DELIMITERS[suffix], header=header, index=False)
             else:
                 _write_parquet(self._frame(filled), scratch)
@@ -173,9 +169,7 @@ def read_for_filling(
             found = _by_name(sheet.names, layout.names)
         else:
             given = (columns, exclude) if sheet.names or not layout.names else (None, None)
-            found = _by_position(
-                sheet, candidates(sheet, *given, set_aside.values()), math.prod(layout.shape)
-            )
+            found = _by_position(sheet, candidates(sheet, *given, set_aside.values()), math.prod(layout.shape))
         check_cells(sheet, found)
         n = len(sheet.numbers)
         if sheet.words is not None and sheet.words.any():

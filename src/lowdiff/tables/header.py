@@ -54,19 +54,13 @@ def find_parts(grid: Grid, header: bool | int | None) -> Parts:
 
     notes = []
     if names is None and header is None and len(data):
-        notes.append(
-            f"Found no header, so line {grid.lines[data[0]]} is data; data.header=true makes it names."
-        )
+        notes.append(f"Found no header, so line {grid.lines[data[0]]} is data; data.header=true makes it names.")
     if names == first_full and header is None:
-        notes.append(
-            f"Took the numbers on line {grid.lines[first_full]} as names; data.header=false makes them data."
-        )
+        notes.append(f"Took the numbers on line {grid.lines[first_full]} as names; data.header=false makes them data.")
     if units is not None:
         notes.append(f"Took {_show(grid, units)} as units.")
     if len(skipped):
-        notes.append(
-            f"Left out as titles, totals or footnotes: {listing((_show(grid, r) for r in skipped), 4)}."
-        )
+        notes.append(f"Left out as titles, totals or footnotes: {listing((_show(grid, r) for r in skipped), 4)}.")
     return Parts(names, units, data, notes)
 
 
@@ -119,9 +113,7 @@ def _find_names(grid: Grid, header: bool | int | None, numeric: np.ndarray, firs
         return first_full
     last = first_full - 1
     if last >= 0 and not grid.cell(last, 0).startswith("#"):
-        words = (grid.kinds[last] == WORD) & (
-            numeric if grid.widths[last] >= grid.widths[first_full] else True
-        )
+        words = (grid.kinds[last] == WORD) & (numeric if grid.widths[last] >= grid.widths[first_full] else True)
         if words.sum() >= min(2, numeric.sum() / 2):
             return last
     require(
@@ -202,11 +194,7 @@ def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
     witness = witnesses[extents[witnesses].argmax()]
     width = int(extents[witness])
     for row in rows[(grid.widths[rows] < width) | (extents[rows] > width)][:1]:
-        other = (
-            "data.header=false if it holds no names"
-            if row == names
-            else "data.header if the table starts later"
-        )
+        other = "data.header=false if it holds no names" if row == names else "data.header if the table starts later"
         raise InputError(
             f"Split at {grid.separator!r}, {_show(grid, row)} has {grid.widths[row]} cells, but line "
             f"{grid.lines[witness]} has {width}. Mend the line, or set data.separator, or {other}."

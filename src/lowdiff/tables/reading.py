@@ -63,9 +63,7 @@ def read_table(
         check_cells(sheet, kept)
         kept = without(counts[kept] == 0, "empty columns")
         if columns is None:
-            kept = without(
-                is_row_number(sheet, kept), "columns that number the rows (data.columns keeps them)"
-            )
+            kept = without(is_row_number(sheet, kept), "columns that number the rows (data.columns keeps them)")
         require(len(kept), " ".join(["No column of numbers is left.", *notes, _advice(sheet)]))
 
         usable = _usable_rows(sheet, kept, notes)

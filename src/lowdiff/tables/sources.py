@@ -48,9 +48,7 @@ class Options:
             mark is None or (len(mark) == 1 and mark not in '"\r\n\0'),
             f"data.separator={separator!r} must be one character, or one of {listing(SEPARATORS)}.",
         )
-        require(
-            decimal is None or str(decimal) in _DECIMALS, f"data.decimal={decimal!r} must be point or comma."
-        )
+        require(decimal is None or str(decimal) in _DECIMALS, f"data.decimal={decimal!r} must be point or comma.")
         return cls(header, mark, _DECIMALS.get(str(decimal)), None if key is None else str(key))
 
 
@@ -74,9 +72,7 @@ def _from_file(path: Path, options: Options, names: list[str] | None) -> Sheet:
     suffix = next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), "")
     notes: list[str] = []
     with _library_errors(suffix):
-        require(
-            path.is_file(), "This is a folder, not a file." if path.is_dir() else "There is no such file."
-        )
+        require(path.is_file(), "This is a folder, not a file." if path.is_dir() else "There is no such file.")
         require(suffix, f"The name must end in one of {', '.join(FORMATS)}.")
         require(path.stat().st_size, "The file is empty.")
         require(
@@ -120,9 +116,7 @@ def _from_object(source: Any, options: Options, owned: bool) -> Sheet:
             narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
             source = (tensor.double() if narrow else tensor).numpy()
         rows = np.asanyarray(source)
-        require(
-            rows.ndim > 1, f"Expected rows of numbers, with two or more axes, but the shape is {rows.shape}."
-        )
+        require(rows.ndim > 1, f"Expected rows of numbers, with two or more axes, but the shape is {rows.shape}.")
         require(rows.dtype.kind in "biufOU", f"Expected real numbers, but the type is {rows.dtype}.")
         shape = len(rows), math.prod(rows.shape[1:])
         check_size(*shape)

@@ -65,9 +65,7 @@ def _counted(batches: Iterable[np.ndarray], n: int, width: int) -> Iterator[np.n
     """At least one batch, all of one float type, which must come to (n, width)."""
     count, dtype = 0, None
     for batch in map(np.asarray, batches):
-        require(
-            batch.shape[1:] == (width,), f"Expected rows of {width} numbers, but a batch is {batch.shape}."
-        )
+        require(batch.shape[1:] == (width,), f"Expected rows of {width} numbers, but a batch is {batch.shape}.")
         dtype = dtype or (np.float32 if batch.dtype == np.float32 else np.float64)
         count += len(batch)
         require(count <= n, f"Expected {n:,} rows to write, but got more.")

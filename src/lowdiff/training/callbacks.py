@@ -44,9 +44,7 @@ class Checks(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self.clock = time.perf_counter()
 
-    def on_train_batch_end(
-        self, trainer: pl.Trainer, module: Any, outputs: Any, step: int, index: int
-    ) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, step: int, index: int) -> None:
         self.progress.step = done = step + 1
         if done % math.ceil(module.task.steps / self.checks) == 0 or done == module.task.steps:
             self._check(module, done)
@@ -59,9 +57,7 @@ class Checks(pl.Callback):
             row["held_out_loss"] = loss.item()
         finite = all(x.isfinite().all() for x in (module.basis, *network.parameters()))
         if not (finite and all(map(math.isfinite, row.values()))):
-            raise DivergedError(
-                f"Training diverged by step {done}: the loss is not finite. Lower trainer.lr."
-            )
+            raise DivergedError(f"Training diverged by step {done}: the loss is not finite. Lower trainer.lr.")
         module.keep(network, done, loss)
         self.progress.seconds += time.perf_counter() - self.clock
         row |= {"seconds": self.progress.seconds, **self.observe(network.cpu(), module.basis.cpu())}
@@ -117,9 +113,7 @@ class Bar(pl.Callback):
 
     def __init__(self, progress: Progress, steps: int) -> None:
         interval = 0.3 if sys.stderr.isatty() else 10  # a log file keeps every redraw
-        self.bar = tqdm(
-            desc="training", total=steps, initial=progress.step, leave=False, mininterval=interval
-        )
+        self.bar = tqdm(desc="training", total=steps, initial=progress.step, leave=False, mininterval=interval)
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.bar.update()

@@ -41,9 +41,8 @@ def train(
         callbacks.append(Bar(progress, task.steps))
     torch.set_flush_denormal(True)  # the optimiser's state for a dead unit would slow every step
     try:
-        with trainer(options["accelerator"], callbacks) as lightning, torch.random.fork_rng(devices=[]):
-            with torch.enable_grad():
-                lightning.fit(module, range(progress.step, task.steps))
+        with trainer(options["accelerator"], callbacks) as lightning, torch.enable_grad():
+            lightning.fit(module, range(progress.step, task.steps))
     finally:
         torch.set_flush_denormal(False)
     return module.cpu(), progress
@@ -61,7 +60,7 @@ def trainer(accelerator: str, callbacks: list[pl.Callback]) -> Iterator[pl.Train
     for logger in loggers:
         logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
             warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
             yield _build(accelerator, callbacks)
     except SIGTERMException:

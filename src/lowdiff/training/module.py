@@ -59,12 +59,11 @@ class ScoreModule(pl.LightningModule):
 
     def on_fit_start(self) -> None:
         task, device = self.task, self.device
-        self.rows, self.train_rows, self.held_rows = (
-            x.to(device) for x in (task.rows, task.train, task.held)
-        )
+        self.rows, self.train_rows, self.held_rows = (x.to(device) for x in (task.rows, task.train, task.held))
         self.labels = None if task.labels is None else task.labels.to(device, torch.float32)
         self.generator = torch.Generator(device)
-        self.weights, self.averages = list(self.network.parameters()), list(self.average.parameters())
+        self.weights: list[Tensor] = list(self.network.parameters())
+        self.averages: list[Tensor] = list(self.average.parameters())
 
     def training_step(self, step: int) -> None:
         task, learning = self.task, step < self.task.basis_steps
@@ -73,9 +72,7 @@ class ScoreModule(pl.LightningModule):
         generator = self.generator.manual_seed(derive(task.seed, "training", step))
         t, weight = stratified(self.times, TIMES_A_STEP, generator)
         shape = (TIMES_A_STEP, task.batch_size // TIMES_A_STEP)
-        index = self.train_rows[
-            torch.randint(len(self.train_rows), shape, generator=generator, device=t.device)
-        ]
+        index = self.train_rows[torch.randint(len(self.train_rows), shape, generator=generator, device=t.device)]
         V = self.basis.detach().requires_grad_(learning)
         code = task.loss.encode(self.rows[index].float(), V) if learning else self._all_codes()[index]
         examples = task.loss.examples(code, V, t, generator)

@@ -1,7 +1,6 @@
 """The sampler as a Lightning module."""
 
 import pytorch_lightning as pl
-import torch
 from torch import Tensor, nn
 
 from lowdiff.model import Draws
@@ -23,6 +22,5 @@ class SamplerModule(pl.LightningModule):
 
 def sample_latents(draws: Draws, accelerator: str) -> list[Tensor]:
     """Every batch of latents. They are d wide; the D-wide rows are made from them as they are written."""
-    with trainer(accelerator, []) as lightning, torch.random.fork_rng(devices=[]):
-        batches = lightning.predict(SamplerModule(draws), range(draws.batches))
-    return batches  # type: ignore[return-value]
+    with trainer(accelerator, []) as lightning:
+        return lightning.predict(SamplerModule(draws), range(draws.batches))  # type: ignore[return-value]
