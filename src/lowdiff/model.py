@@ -2,8 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
@@ -13,8 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lowdiff import runs
+from lowdiff import questions, runs
 from lowdiff.columns import Columns
+from lowdiff.conditioning.guidance import Reward
+from lowdiff.conditioning.posterior import Chain, Effort
+from lowdiff.draws import BATCH, Draws
 from lowdiff.errors import InputError, require
 from lowdiff.labels import Conditions
 from lowdiff.limits import require_memory
@@ -22,12 +24,10 @@ from lowdiff.linalg import block_rows, orthonormalize
 from lowdiff.margins import Margins
 from lowdiff.process import Schedule
 from lowdiff.record import Record
-from lowdiff.samplers import Sampler, Step, orthogonal_variance
+from lowdiff.samplers import Multistep, Sampler
 from lowdiff.score import Score
 from lowdiff.streams import stream
 from lowdiff.tables import Layout
-
-BATCH = 2048
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +42,7 @@ class Model:
     sampler: Sampler
     layout: Layout
     record: Record
+    _chains: dict[int, Chain] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"Model(columns={self.width}, latent_dim={self.form.basis.shape[1]}, {self.schedule})"
@@ -69,7 +70,7 @@ class Model:
         require(len(t) in (1, len(rows)), f"t has {len(t)} times for {len(rows)} rows.")
         require(((t > 0) & t.isfinite()).all(), "t must be positive and finite.")
         labels, t = self.labels(y, len(rows)), t.expand(len(rows))
-        result = torch.empty_like(rows, dtype=torch.float32 if _is_single(x) else torch.float64)
+        result = torch.empty_like(rows, dtype=_float_type(x))
         size = min(BATCH, block_rows(self.width))
         for block in (slice(start, start + size) for start in range(0, len(rows), size)):
             form = self.given(None if labels is None else labels[block])
@@ -77,9 +78,9 @@ class Model:
             result[block] = self.columns.pull_back(score) if self.columns else score
         return result.reshape(len(rows), *self.layout.shape) if np.ndim(x) > 2 else result
 
-    def sample(self, n: int, seed: int | None = None, y: Any = None) -> Tensor:
-        """n new rows, in the data's shape. A conditional model with no `y` draws labels like the training rows'."""
-        draws = self.draws(n, seed, y)
+    def sample(self, n: int, seed: int | None = None, y: Any = None, **guidance: Any) -> Tensor:
+        """n new rows, in the data's shape. The arguments are those of `draws`."""
+        draws = self.draws(n, seed, y, **guidance)
         require_memory(n * self.width * self.dtype.itemsize, f"A sample of n={n:,} rows")
         result = torch.empty(n, self.width, dtype=self.dtype)
         start = 0
@@ -88,14 +89,96 @@ class Model:
             start += len(block)
         return result.reshape(n, *self.layout.shape)
 
-    def draws(self, n: int, seed: int | None = None, y: Any = None) -> "Draws":
-        """The rows of `sample`, to be made a batch at a time."""
+    def draws(
+        self,
+        n: int,
+        seed: int | None = None,
+        y: Any = None,
+        reward: Reward | None = None,
+        strength: float = 1.0,
+        features: Any = None,
+    ) -> Draws:
+        """The rows of `sample`, to be made a batch at a time.
+
+        Args:
+            n: How many.
+            seed: With None, each call draws other rows.
+            y: The labels of a conditional model. With None, they are drawn like those of the training rows.
+            reward: A torch function from rows (b, D) to rewards (b,), which the sample is steered towards.
+            strength: How hard it is steered.
+            features: A matrix (D, k). The reward then gets rows @ features, and a step's cost is free of D.
+        """
         require(isinstance(n, Integral) and n >= 0, f"n must be a whole number of rows, not {n!r}.")
-        seed = secrets.randbits(63) if seed is None else int(seed)
+        require(math.isfinite(strength), f"strength must be finite, not {strength}.")
+        require(reward or (features is None and strength == 1), "strength and features need a reward.")
+        seed = _seed(seed)
         if self.conditions and y is None:
             seen = self.conditions.seen
-            return Draws(self, n, seed, seen[torch.randint(len(seen), (n,), generator=stream(seed, "labels"))])
-        return Draws(self, n, seed, self.labels(y, n))
+            labels: Tensor | None = seen[torch.randint(len(seen), (n,), generator=stream(seed, "labels"))]
+        else:
+            labels = self.labels(y, n)
+        return Draws(self, n, seed, labels, self._on_latents(reward, features) if reward else None, strength)
+
+    def _on_latents(self, reward: Reward, features: Any) -> Reward:
+        origin, directions = torch.zeros(self.width, dtype=torch.float64), self.form.basis.T
+        if columns := self.columns:
+            origin, directions = columns.centre, columns.widen(columns.spread[:, None] * directions) * columns.scale
+        if features is not None:
+            W = as_tensor(features, "features")
+            require(W.ndim in (1, 2) and len(W) == self.width, f"features must have shape ({self.width}, k).")
+            origin, directions = origin @ W, directions @ W
+        return lambda z: reward((origin + z @ directions).to(self.dtype))
+
+    def impute(self, x: Any, seed: int | None = None, draws: int | None = None, y: Any = None, **effort: int) -> Tensor:
+        """x with its NaN cells drawn given the others: (n, ...), or (draws, n, ...) if `draws` is given.
+
+        More `particles` and `steps` bring the draws nearer to the model's exact posterior.
+        """
+        rows = self.rows(x, gaps=True)
+        settings = Effort(_seed(seed), 1 if draws is None else draws, **effort)
+        filled = questions.fill(self, rows, self.labels(y, len(rows)), settings).to(_float_type(x))
+        filled = filled.unflatten(2, self.layout.shape) if np.ndim(x) > 2 else filled
+        return filled[0] if draws is None else filled
+
+    def given_measurements(
+        self,
+        matrix: Any,
+        values: Any,
+        noise_std: Any = 0.0,
+        seed: int | None = None,
+        draws: int | None = None,
+        y: Any = None,
+        **effort: int,
+    ) -> Tensor:
+        """Rows x given values = matrix @ x + noise, for a matrix (m, D) and values (n, m). Shapes are as in `impute`."""
+        M, values, noise = (torch.atleast_2d(as_tensor(a, "A measurement")) for a in (matrix, values, noise_std))
+        require(M.shape[1:] == (self.width,), f"The matrix must have shape (m, {self.width}), not {tuple(M.shape)}.")
+        require(values.shape[1:] == (len(M),), f"The values must have shape (n, {len(M)}), not {tuple(values.shape)}.")
+        require(noise.shape in ((1, 1), (1, len(M))) and (noise >= 0).all(), "noise_std must be 1 or m numbers >= 0.")
+        require(all(a.isfinite().all() for a in (M, values, noise)), "Measurements must be finite.")
+        settings = Effort(_seed(seed), 1 if draws is None else draws, **effort)
+        rows = questions.measure(self, M, values, noise[0], self.labels(y, len(values)), settings)
+        return rows.unflatten(2, self.layout.shape)[0 if draws is None else slice(None)]
+
+    def log_prob(self, x: Any, y: Any = None, nodes: int = 48) -> Tensor:
+        """The log density of each row, (n,), in nats and in the data's units.
+
+        The latent is taken at t0. Off the subspace it is the remainder's density; a model with none gives that of
+        P_t0, since rows exactly on a subspace have no density.
+        """
+        require(isinstance(nodes, Integral) and 2 <= nodes <= 10_000, "nodes must be between 2 and 10,000.")
+        rows = self.rows(x)
+        return questions.log_density(self, rows, self.labels(y, len(rows)), nodes)
+
+    def chain(self, steps: int) -> Chain:
+        """What posterior sampling needs of the prior. It is worked out once for each number of steps."""
+        if steps not in self._chains:
+            draws = replace(self, sampler=Multistep(24, False), schedule=replace(self.schedule, eta=None)).draws(
+                1024, 0
+            )
+            z, generator = draws.latents(0).double(), stream(0, "chain")
+            self._chains[steps] = Chain.of(self.given(draws.labels), z, self.schedule, steps, generator)
+        return self._chains[steps]
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder that `lowdiff.load` and `lowdiff-sample` read. It holds none of the rows."""
@@ -142,38 +225,6 @@ class Model:
         return self.margins.apply(rows) if self.margins else rows
 
 
-@dataclass(frozen=True)
-class Draws:
-    """A sample in batches, each a function of the seed and its number. Only `rows` touches D."""
-
-    model: Model
-    n: int
-    seed: int
-    labels: Tensor | None
-
-    @property
-    def batches(self) -> int:
-        return math.ceil(self.n / BATCH)
-
-    @cached_property
-    def plan(self) -> list[Step]:
-        return self.model.sampler.plan(self.model.schedule)
-
-    @torch.no_grad()
-    def latents(self, batch: int, device: torch.device | str = "cpu") -> Tensor:
-        start, stop = batch * BATCH, min(self.n, (batch + 1) * BATCH)
-        form = self.model.given(None if self.labels is None else self.labels[start:stop].to(device))
-        generator = stream(self.seed, "latents", batch, device=device)
-        return self.model.sampler.latents(form, self.plan, stop - start, generator, self.model.dtype)
-
-    def rows(self, latents: Iterable[Tensor] | None = None) -> Iterator[Tensor]:
-        """Blocks of rows (b, D), from these batches of latents or from its own."""
-        variance, generator = orthogonal_variance(self.plan), stream(self.seed, "orthogonal")
-        for batch in map(self.latents, range(self.batches)) if latents is None else latents:
-            for u in batch.split(block_rows(8 * self.model.width)):
-                yield self.model.decode(self.model.form.lift(u, variance, generator))
-
-
 def as_tensor(x: Any, name: str) -> Tensor:
     """x in float64 on the CPU."""
     if isinstance(x, Tensor):
@@ -184,5 +235,12 @@ def as_tensor(x: Any, name: str) -> Tensor:
         raise InputError(f"{name} must be an array of numbers ({error}).") from None
 
 
-def _is_single(x: Any) -> bool:
-    return getattr(getattr(x, "dtype", None), "itemsize", 8) < 8
+def _float_type(x: Any) -> torch.dtype:
+    """Of a result for the input x: float32 for floats of up to that size, else float64."""
+    name = str(getattr(x, "dtype", ""))
+    return torch.float32 if name.endswith(("float16", "float32")) else torch.float64
+
+
+def _seed(seed: int | None) -> int:
+    require(seed is None or isinstance(seed, Integral), f"seed must be a whole number, not {seed!r}.")
+    return secrets.randbits(63) if seed is None else int(seed)

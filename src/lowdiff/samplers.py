@@ -125,11 +125,16 @@ class Multistep(Sampler):
         return exponential_plan(schedule, self.count(schedule), self.stochastic, second_order=True)
 
     def start(self, score: Score, T: float, noise: Tensor) -> Tensor:
-        """The Gaussian with the mean and covariance of P_T, since the ODE never forgets a wrong start."""
-        t = torch.tensor(T, dtype=torch.float64)
-        variances, axes = torch.linalg.eigh(score.covariance)
-        root = axes * (alpha(t) ** 2 * variances + h(t)).sqrt() @ axes.T
-        return (alpha(t) * score.mean).to(noise) + noise @ root.to(noise)
+        """The ODE never forgets a wrong start."""
+        return matched_start(score, T, noise)
+
+
+def matched_start(score: Score, T: float, noise: Tensor) -> Tensor:
+    """Draws of the Gaussian with the mean and covariance of P_T."""
+    t = torch.tensor(T, dtype=torch.float64)
+    variances, axes = torch.linalg.eigh(score.covariance)
+    root = axes * (alpha(t) ** 2 * variances + h(t)).sqrt() @ axes.T
+    return (alpha(t) * score.mean).to(noise) + noise @ root.to(noise)
 
 
 def forward_flow(schedule: Schedule, count: int) -> list[Step]:

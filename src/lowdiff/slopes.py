@@ -17,3 +17,14 @@ def jacobians(f: Denoiser, u: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
 
 def largest_norm(matrices: Tensor) -> float:
     return torch.linalg.matrix_norm(matrices, 2).max().item()
+
+
+@torch.enable_grad()
+def divergence(f: Denoiser, u: Tensor, t: Tensor) -> Tensor:
+    """The trace of df/du, (n,)."""
+    u = u.detach().requires_grad_()
+    outputs = f(u, t).sum(0)
+    return sum(
+        (torch.autograd.grad(each, u, retain_graph=True)[0][:, i] for i, each in enumerate(outputs)),
+        0 * u.detach()[:, 0],
+    )

@@ -39,7 +39,7 @@ class Trainer(Section):
     weight_decay: NonNegativeFloat | Auto
     held_out: Annotated[float, Field(ge=0, le=0.5)]
     keep: Literal["best", "last"]
-    checks: PositiveInt
+    checks: Annotated[int, Field(ge=1, le=10_000)]
     checkpoint_seconds: NonNegativeFloat
     accelerator: Literal["cpu", "cuda", "gpu", "auto"]
 

@@ -71,6 +71,12 @@ class GaussianMixture(Latent):
         share = (self.weights.to(u).log() - (offset * pull + total.log()).sum(2) / 2).softmax(1)
         return (share[..., None] * (centres + scale * own * pull)).flatten(1) @ axes.T
 
+    def log_density(self, z: Tensor) -> Tensor:
+        offset = z[:, None] - self.means
+        offset = offset if self.axes is None else torch.einsum("nki,kij->nkj", offset, self.axes)
+        exponents = (offset**2 / self.variances + (2 * math.pi * self.variances).log()).sum(2)
+        return (self.weights.log() - exponents / 2).logsumexp(1)
+
     def moments(self) -> tuple[Tensor, Tensor]:
         mean = self.weights @ self.means
         between = (self.means - mean).T * self.weights @ (self.means - mean)

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lowdiff.draws import BATCH
 from lowdiff.latents import GaussianMixture
 from lowdiff.linalg import polar
 from lowdiff.metrics.baselines import classical_fits
-from lowdiff.model import BATCH, Model
+from lowdiff.model import Model
 from lowdiff.streams import derive, stream
 from lowdiff.truth import Truth
 

@@ -34,31 +34,32 @@ class Progress:
 
 
 class Checks(pl.Callback):
-    """Counts steps and time. At even intervals it measures the averaged network and offers it for keeping."""
+    """Counts steps and time. At ever longer intervals it measures the averaged network and offers it for keeping."""
 
     def __init__(
         self, progress: Progress, checks: int, observe: Observer, log: Callable[[dict[str, float]], None]
     ) -> None:
         self.progress, self.checks, self.observe, self.record = progress, checks, observe, log
 
-    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+    def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
+        self.due = {math.ceil(module.task.steps * (k / self.checks) ** 2) for k in range(1, self.checks + 1)}
         self.clock = time.perf_counter()
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, step: int, index: int) -> None:
         self.progress.step = done = step + 1
-        if done % math.ceil(module.task.steps / self.checks) == 0 or done == module.task.steps:
+        if done in self.due:
             self._check(module, done)
 
     def _check(self, module: ScoreModule, done: int) -> None:
         network = module.candidate()
         row = {"step": done, "train_loss": module.recent_loss.item()}
-        loss = module.held_out_loss(network) if len(module.held_rows) else None
-        if loss is not None:
-            row["held_out_loss"] = loss.item()
+        losses = module.held_out_losses(network) if len(module.held_rows) else None
+        if losses is not None:
+            row["held_out_loss"] = losses.mean().item()
         finite = all(x.isfinite().all() for x in (module.basis, *network.parameters()))
         if not (finite and all(map(math.isfinite, row.values()))):
             raise DivergedError(f"Training diverged by step {done}: the loss is not finite. Lower trainer.lr.")
-        module.keep(network, done, loss)
+        module.keep(network, done, losses)
         self.progress.seconds += time.perf_counter() - self.clock
         row |= {"seconds": self.progress.seconds, **self.observe(network.cpu(), module.basis.cpu())}
         self.progress.history.append(row)

@@ -34,6 +34,7 @@ class ScoreModule(pl.LightningModule):
     kept_basis: Tensor
     kept_loss: Tensor
     kept_step: Tensor
+    best_losses: Tensor
     times: Tensor
     variance: Tensor
     recent_loss: Tensor
@@ -48,6 +49,7 @@ class ScoreModule(pl.LightningModule):
         self.register_buffer("kept_basis", self.basis.clone())
         self.register_buffer("kept_loss", torch.tensor(torch.inf))
         self.register_buffer("kept_step", torch.tensor(0))
+        self.register_buffer("best_losses", torch.full(task.held.shape, torch.inf))
         self.register_buffer("times", torch.zeros(TABLE_SIZE, 2))
         self.register_buffer("variance", torch.ones(()))
         self.register_buffer("recent_loss", torch.zeros(()))
@@ -138,8 +140,8 @@ class ScoreModule(pl.LightningModule):
         return network
 
     @torch.no_grad()
-    def held_out_loss(self, network: Network) -> Tensor:
-        """The loss on the held-out rows, with the same times and noise at every call."""
+    def held_out_losses(self, network: Network) -> Tensor:
+        """The loss of each held-out row, with the same times and noise at every call."""
         generator = stream(self.task.seed, "validation", device=self.device)
         index = self.held_rows.repeat(-(-256 // len(self.held_rows)))
         labels = () if self.labels is None else (self.labels[index],)
@@ -147,15 +149,22 @@ class ScoreModule(pl.LightningModule):
         for t, weight in self.times[TABLE_SIZE // 32 :: TABLE_SIZE // 16, :, None, None, None]:
             examples = self.task.loss.examples(code, self.basis, t, generator)
             errors = squared_errors(network(examples.u, t, *labels), examples)
-            terms.append(weight * self.task.loss.weight(t) / h(t) ** 2 * errors.mean())
-        return torch.cat(terms).mean()
+            terms.append(weight * self.task.loss.weight(t) / h(t) ** 2 * errors)
+        return torch.cat(terms).view(-1, len(self.held_rows)).mean(0)
 
-    def keep(self, network: Network, step: int, loss: Tensor | None) -> None:
-        """Make this network and the current basis the result, unless a better one is to be kept."""
-        if loss is not None and self.task.keep_best and loss > self.kept_loss:
-            return
+    def keep(self, network: Network, step: int, losses: Tensor | None) -> None:
+        """Make this network and the current basis the result, unless it is clearly worse than the best so far.
+
+        Clearly is by one standard error of the paired difference: a few rows cannot rank near ties, and among
+        those the later weights are more often right.
+        """
+        if losses is not None:
+            excess = losses - self.best_losses
+            if excess.mean() < 0:
+                self.best_losses.copy_(losses)
+            elif self.task.keep_best and excess.mean() > excess.std(correction=0) / len(losses) ** 0.5:
+                return
+            self.kept_loss.copy_(losses.mean())
         self.kept.load_state_dict(network.state_dict())
         self.kept_basis.copy_(self.basis)
         self.kept_step.fill_(step)
-        if loss is not None:
-            self.kept_loss.copy_(loss)

@@ -3,7 +3,7 @@
 import pytorch_lightning as pl
 from torch import Tensor, nn
 
-from lowdiff.model import Draws
+from lowdiff.draws import Draws
 from lowdiff.training.loop import trainer
 
 
