@@ -10,6 +10,7 @@ defaults:
   - metrics: default
   - logger: wandb
   - experiment: null
+  - override hydra/sweeper: grids
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -28,6 +28,8 @@ REPORT = "report.html"
 METRICS = "metrics.json"
 ERROR = "error.txt"
 LOCK = ".lock"
+TIMING = "timing.json"  # in a sweep's job, from the moment that a worker takes it up
+SWEEP = "sweep.json"  # in a sweep's folder
 
 
 def require_known_format(version: Any, path: Path) -> None:

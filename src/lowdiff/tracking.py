@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 from lowdiff.config import Config
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from lowdiff.report.page import Picture
 
 
@@ -28,6 +30,12 @@ def logged_in() -> bool:
 
 def mode() -> str:
     return os.environ.get("WANDB_MODE") or ("online" if logged_in() else "offline")
+
+
+def _typed(frame: "DataFrame") -> "DataFrame":
+    """W&B wants one type in a column, so one that mixes numbers and text becomes text."""
+    mixed = [name for name in frame if any(isinstance(value, str) for value in frame[name])]
+    return frame.assign(**{name: frame[name].fillna("").map(str) for name in mixed}).infer_objects()
 
 
 class Tracker:
@@ -80,6 +88,14 @@ class Tracker:
         if self.run:
             with self.guarded():
                 self.run.log(row)
+
+    def tabulate(self, frames: dict[str, "DataFrame"]) -> None:
+        if self.run:
+            with self.guarded():
+                import wandb
+
+                tables = {name: wandb.Table(dataframe=_typed(frame)) for name, frame in frames.items() if len(frame)}
+                self.run.log(tables)
 
     def summarise(self, numbers: dict[str, float], pictures: Sequence["Picture"]) -> None:
         """Pictures that show a user's rows, or samples of them, go up only with `logger.upload_data`."""

@@ -5,6 +5,7 @@
   lowdiff-train data=file data.path=spectra.csv          your own table
   lowdiff-train -m data.n=512,2048 seed=0,1,2            a sweep
   lowdiff-train -m experiment=sample_size                a study of one of the paper's claims
+  lowdiff-train -m ... hydra/launcher=parallel           on all cores; hydra/launcher=slurm on a cluster
   lowdiff-train resume=DIR                               continue a run or a sweep in its folder
   lowdiff-train rerun=DIR seed=1                         a new run from a folder's config
 
@@ -23,19 +24,21 @@ import argparse
 import os
 import sys
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from lowdiff import runs
 from lowdiff.cli.shell import command, take
-from lowdiff.config import CONF, Config, check, check_overrides, plain, restore, use_config_dir
+from lowdiff.config import CONF, Config, check, check_overrides, use_config_dir
 from lowdiff.config.composing import explained, quoted, saved_options
-from lowdiff.config.tree import override_key, require_same, under, values
+from lowdiff.config.tree import override_key
+from lowdiff.errors import require
 from lowdiff.report.summary import table
+from lowdiff.sweeps.configs import config_of, continued
 
 PURPOSES = {
     "data": "where the rows come from",
@@ -49,22 +52,23 @@ PURPOSES = {
     "logger": "where it is mirrored",
     "experiment": "a study, with -m",
 }
-FREE_ON_RESUME = ("logger", "data.path", "trainer.checkpoint_seconds", "report")
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> None:
     with command("lowdiff-train"):
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         parser.add_argument("-h", "--help", action="store_true")
         parser.add_argument("-m", "--multirun", action="store_true")
         parser.add_argument("-cd", "--config-dir")
-        flags, arguments = parser.parse_known_args()
+        flags, arguments = parser.parse_known_args(argv)
         if flags.help:
             print(_help())
-        elif (folder := take(arguments, "resume")) is not None:
-            _resume(Path(folder), arguments, flags.config_dir)
-        else:
+        elif (folder := take(arguments, "resume")) is None:
             _start(arguments, flags.multirun, flags.config_dir)
+        elif (Path(folder) / runs.SWEEP).exists():
+            _sweep([*arguments, f"hydra.sweep.dir={quoted(folder)}", "hydra.sweeper.resume=true"], flags.config_dir)
+        else:
+            _resume(Path(folder), arguments, flags.config_dir)
 
 
 def _help() -> str:
@@ -76,49 +80,52 @@ def _help() -> str:
 
 
 def _start(arguments: list[str], multirun: bool, config_dir: str | None) -> None:
-    """Hand over to Hydra, which reads `sys.argv`."""
-    flags = ["-m"] * multirun + (["--config-dir", str(use_config_dir(config_dir))] if config_dir else [])
     if (origin := take(arguments, "rerun")) is not None:
         given = set(map(override_key, arguments))
         options = saved_options(runs.read_config(Path(origin)), config_dir)
-        arguments += [
-            *(each for each in options if override_key(each) not in given),
-            f"rerun={quoted(origin)}",
-        ]
-    sys.argv[1:] = [*flags, *arguments]
+        arguments += [*(each for each in options if override_key(each) not in given), f"rerun={quoted(origin)}"]
+    keys = set(map(override_key, arguments))
+    if any(each.startswith("-") for each in arguments):  # one of Hydra's own flags, such as --cfg
+        _hand_over(["-m"] * multirun + arguments, config_dir)
+    elif multirun:
+        require("hydra.run.dir" not in keys, "hydra.run.dir would be ignored: a sweep's folder is hydra.sweep.dir.")
+        _sweep(arguments, config_dir)
+    else:
+        for key in keys & {"hydra.sweep.dir", "hydra/launcher"}:
+            require("hydra.mode" in keys, f"{key} would be ignored: it is for sweeps, so add -m.")
+        _hand_over(arguments, config_dir)
+
+
+def _sweep(arguments: list[str], config_dir: str | None) -> None:
+    """The jobs' overrides go straight to the sweeper: Hydra would try them on options that no job has."""
+    hydras = [each for each in arguments if override_key(each).startswith(("hydra.", "hydra/"))]
+    own = [each for each in arguments if each not in hydras]
+    require("hydra/sweeper" not in map(override_key, hydras), "lowdiff-train has a sweeper of its own.")
+    experiment = [each for each in own if override_key(each) == "experiment"]
+    _hand_over(["-m", *experiment, *hydras, f"hydra.sweeper.arguments=[{','.join(map(quoted, own))}]"], config_dir)
+
+
+def _hand_over(arguments: list[str], config_dir: str | None) -> None:
+    """Run Hydra, which reads `sys.argv`."""
+    sys.argv[1:] = [*(["--config-dir", str(use_config_dir(config_dir))] if config_dir else []), *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come to us, to be put in one line
     with explained():
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
 
 
 def task(composed: DictConfig) -> None:
-    """One job: the only one, or one of a sweep."""
+    """A single run."""
     launch = HydraConfig.get()
-    folder, overrides = Path(launch.runtime.output_dir), list(launch.overrides.task)
-    own = [source.path for source in launch.runtime.config_sources if source.provider == "command-line"]
-    config_dir = str(use_config_dir(own[0])) if own else None
-    config = plain(composed, launch.runtime.choices)
-    if config["rerun"]:
-        config = restore(runs.read_config(Path(config["rerun"])), overrides, config_dir, rederive=True)
+    folder, config = Path(launch.runtime.output_dir), config_of(composed, launch)
+    require(not config.get("study"), f"experiment={config['options']['experiment']} is a study of many runs: add -m.")
     check(config)
-    if launch.mode == RunMode.MULTIRUN:
-        _complete(config, folder, None)
-    else:
-        check_overrides([config], overrides)
-        _complete(config, folder, "hydra.run.dir")
-        _show(folder)
+    check_overrides([config], list(launch.overrides.task))
+    _complete(config, folder, "hydra.run.dir")
+    _show(folder)
 
 
 def _resume(folder: Path, overrides: list[str], config_dir: str | None) -> None:
-    saved = runs.read_config(folder)
-    plain_config, config = (restore(saved, given, config_dir, rederive=True) for given in ([], overrides))
-    check(plain_config)
-    check(config)
-    before, now = (
-        {key: value for key, value in values(each).items() if not under(key, *FREE_ON_RESUME)}
-        for each in (plain_config, config)
-    )
-    require_same(before, now, f"The run in {folder}")
+    config = continued(folder, overrides, config_dir)
     if runs.is_finished(folder):
         print(f"{folder} is already finished.")
     else:

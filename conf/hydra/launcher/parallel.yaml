@@ -1,0 +1,5 @@
+# Several jobs at once on this machine. Needs lowdiff[launchers].
+defaults: [joblib]
+n_jobs: -1  # the cores, divided by `threads`
+batch_size: 1
+pre_dispatch: n_jobs

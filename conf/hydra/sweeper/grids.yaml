@@ -1,0 +1,5 @@
+# Takes the command line's grid, or a study's several grids, and ends with a report.
+_target_: hydra_plugins.lowdiff_sweeper.GridSweeper
+params: null  # as in Hydra's own sweeper
+arguments: []  # set by lowdiff-train
+resume: false  # set by lowdiff-train

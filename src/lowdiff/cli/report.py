@@ -1,0 +1,38 @@
+"""Rebuild results.csv, report.html and the figures of a sweep from its folders, finished or not.
+
+  lowdiff-report DIR                      in that folder
+  lowdiff-report DIR1 DIR2 out=FOLDER     several sweeps, or single runs, as one
+  lowdiff-report DIR experiment=NAME      with the figures and findings that the study's file has now
+
+For several folders, out is outputs/DATE/TIME-report unless given.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from lowdiff import runs
+from lowdiff.cli.shell import Arguments, command
+from lowdiff.errors import require
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    with command("lowdiff-report"):
+        arguments = Arguments(__doc__, argv)
+        out, experiment = arguments.text("out"), arguments.text("experiment")
+        folders = list({Path(each).resolve(): Path(each) for each in arguments.overrides}.values())
+        require(folders, "Give a sweep's folder, as in lowdiff-report outputs/my-sweep.")
+        from lowdiff.config import compose
+        from lowdiff.report.sweep import RESULTS, briefing, write_sweep_report
+        from lowdiff.results.study import read_study
+        from lowdiff.results.table import read_results
+
+        study = compose([f"experiment={experiment}"], arguments.config_dir).get("study") if experiment else None
+        results = read_results(folders, read_study(study) if study else None)
+        if out is None and len(folders) == 1 and not (folders[0] / runs.CONFIG).exists():
+            folder = folders[0]
+        else:
+            folder = Path(out or f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S-%f}-report")
+            if not (folder / RESULTS).exists():
+                runs.require_empty(folder, "out")
+        print(briefing(results, write_sweep_report(results, folder)))
