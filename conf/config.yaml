@@ -29,9 +29,9 @@ model:
 trainer:
   max_steps: auto  # 40 sqrt(n), between 1,000 and 8,000
   batch_size: 512  # rows a step, a multiple of 32
-  lr: 0.012
-  weight_decay: auto  # 5 / sqrt(n)
-  held_out: 0.1  # share of the rows, up to 2,048 of them, that picks the weights
+  lr: 0.01
+  weight_decay: auto  # 4 / sqrt(n)
+  held_out: 0.05  # share of the rows, up to 2,048 of them, that picks the weights
   keep: best  # best: the lowest held-out loss; last: the final weights
   checks: 16  # how often the held-out loss is measured
   checkpoint_seconds: 5
@@ -43,7 +43,7 @@ lipschitz:  # the penalty; size.gamma and size.gamma_t are the hard bounds
   gamma_t: 10.0
   in_z: 100.0
   in_t: 1.0
-  curvature: 10.0
+  curvature: 30.0
 
 samples:
   n: 2048

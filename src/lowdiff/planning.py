@@ -33,6 +33,6 @@ def derive(config: Config, n: int, d: int) -> None:
         "model.latent_dim": d,
         "size.M": 64 if d <= 16 else 128 if d <= 64 else 256,
         "trainer.max_steps": min(8000, max(1000, round(40 * math.sqrt(n)))),
-        "trainer.weight_decay": 5 / math.sqrt(n),
+        "trainer.weight_decay": 4 / math.sqrt(n),
     }
     settle(config, defaults)

@@ -9,10 +9,14 @@ reward names a function of yours, as module.function, from rows (n, D) to reward
 Without a seed, each call draws other rows. overwrite=true replaces an existing file.
 """
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 from lowdiff.cli.shell import Arguments, command
+from lowdiff.errors import InputError
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -20,7 +24,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments = Arguments(__doc__, argv)
         run, out = Path(arguments.text("run", "outputs/my-run")), Path(arguments.text("out", "rows.csv"))
         n, seed = arguments.number("n", 1000), arguments.number("seed", None)
-        overwrite, y = arguments.flag("overwrite"), arguments.section("y") or arguments.text("y")
+        overwrite, y = arguments.flag("overwrite"), arguments.labels()
+        reward, strength = _function(arguments.text("reward")), arguments.number("strength", 1.0, float)
         from lowdiff.assembly import load
         from lowdiff.limits import require_disk
         from lowdiff.tables import check_output, write_rows
@@ -28,6 +33,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         check_output(out, overwrite)
         model = load(run, arguments.overrides, arguments.config_dir)
         require_disk(8 * n * model.width, out.parent, f"n={n:,}")
-        blocks = model.draws(n, seed, y).rows()
+        blocks = model.draws(n, seed, y, reward, strength).rows()
         write_rows(out, (block.numpy() for block in blocks), n, model.layout, overwrite)
         print(f"Wrote {n:,} rows to {out}")
+
+
+def _function(name: str | None) -> Any:
+    """What `module.function` names. The module may lie in the working folder."""
+    if name is None:
+        return None
+    sys.path.append(str(Path.cwd()))
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"reward={name} does not name a function, as module.function does: {error}") from error

@@ -57,10 +57,10 @@ class Arguments:
         require(value in ("true", "false"), f"{key} must be true or false, not {value!r}.")
         return value == "true"
 
-    def section(self, name: str) -> dict[str, str]:
-        """Take every `name.KEY=VALUE`."""
-        keys = [each.partition("=")[0] for each in self.overrides if each.startswith(f"{name}.")]
-        return {key.removeprefix(f"{name}."): self.text(key) for key in dict.fromkeys(keys)}
+    def labels(self) -> Any:
+        """Take `y=VALUE`, or every `y.NAME=VALUE`."""
+        keys = [each.partition("=")[0] for each in self.overrides if each.startswith("y.")]
+        return {key.removeprefix("y."): self.text(key) for key in dict.fromkeys(keys)} or self.text("y")
 
 
 def take(arguments: list[str], key: str) -> str | None:

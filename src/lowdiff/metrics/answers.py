@@ -45,6 +45,6 @@ def likelihood(case: Case, rows: int) -> Values:
     labels = case.rows.get("held_labels")
     z, rest = questions.split_density(case.model, held)
     densities = {f"log_prob_{name}": rest + fit.log_density(z) for name, fit in case.classical.items()}
-    densities["log_prob"] = questions.log_density(case.model, held, None if labels is None else labels[:rows], nodes=16)
+    densities["log_prob"] = questions.log_density(case.model, held, None if labels is None else labels[:rows], nodes=24)
     possible = rest.isfinite()  # a row that differs in a column that was constant has no density
     return {name: values[possible].median().item() for name, values in densities.items() if possible.any()}

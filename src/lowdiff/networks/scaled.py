@@ -27,8 +27,9 @@ class Scales(NamedTuple):
 class ScaledNet(Network):
     """f = alpha mu + skip(t) v + outer(t) net(inner(t) v, clock(t)), for v = u - alpha mu on the principal axes.
 
-    The first two terms are the exact denoiser of the Gaussian with the training latents' moments. `inner`
-    whitens the input, and `outer` makes the net's output a correction to the score at small t, so that
+    At the start, the first two terms are the exact denoiser of the Gaussian with the training latents' moments.
+    `skip` then learns a correction for each axis, which would otherwise take up two units of every layer.
+    `inner` whitens the input, and `outer` makes the net's output a correction to the score at small t, so that
     small times share what they learn. Each hidden unit has a gain that is affine in `clock`.
 
     With `rotate=false` the axes are the coordinates: the net then learns any correlation itself.
@@ -45,6 +46,7 @@ class ScaledNet(Network):
         self.dim, self.size, self.schedule, self.rotate = dim, size, schedule, rotate
         self.layers = Layers(dim + 2 + conditions, dim, size)
         self.gains = nn.Parameter(torch.zeros(size.L - 1, size.M, 3))
+        self.bypass = nn.Parameter(torch.zeros(3 * dim))
         self.register_buffer("mean", torch.zeros(dim))
         self.register_buffer("axes", torch.eye(dim if rotate else 0))
         self.register_buffer("variances", torch.ones(dim))
@@ -74,7 +76,8 @@ class ScaledNet(Network):
         coarse, fine = noise / (level + noise), noise / (FINE * level + noise)
         skip = signal / total
         clock = torch.cat([2 * coarse - 1, 2 * fine - 1], -1)
-        return Scales(total.rsqrt(), skip, (skip * (noise * fine)).sqrt(), clock)
+        inner, outer, bypass = total.rsqrt(), (skip * (noise * fine)).sqrt(), 3 * self.bypass.view(3, -1)
+        return Scales(inner, torch.addcmul(skip, inner * outer, clock @ bypass[:2] + bypass[2]), outer, clock)
 
     def forward(self, u: Tensor, t: Tensor, y: Tensor | None = None) -> Tensor:
         if self.size.gamma_t:  # the skip path's slope in t grows with |u|, as the true score's does
