@@ -44,7 +44,6 @@ def write_sweep_report(results: Results, folder: Path) -> Report:
         runs.write_json(folder / FINDINGS, {"findings": [{"verdict": f.verdict} | asdict(f) for f in findings]})
     pictures = [_save(results, figure, folder / FIGURES) for figure in overview.figures(results)]
     means = Table(title="Means over seeds", columns={name: naming(name) for name in overview.main_metrics(results)})
-    failed = results.jobs[results.jobs["status"] == "failed"]
     write_page(
         folder / runs.REPORT,
         "sweep.html",
@@ -57,7 +56,7 @@ def write_sweep_report(results: Results, folder: Path) -> Report:
         tables=[_tabulate(results, each) for each in study.tables],
         means=_tabulate(results, means),
         slopes=[(*row[:3], interval(Estimate(*row[3:6])), *row[6:]) for row in slopes.to_numpy()],
-        failed=[(job_title(results, row), error) for row, error in failed["error"].items()],
+        failed=_failures(results),
     )
     return Report(folder, table, slopes, findings, pictures)
 
@@ -70,17 +69,21 @@ def progress(results: Results) -> str:
     return f"{counts.get('finished', 0)} of {len(results.jobs)} jobs finished{others}.{time}"
 
 
-def job_title(results: Results, row: Any) -> str:
-    asked = results.asked.loc[row]
-    settings = " ".join(f"{key}={text(asked[key])}" for key in (*results.keys, "seed") if asked[key] is not None)
-    return f"{results.folders[row]} ({settings})"
+def _failures(results: Results) -> dict[str, list[str]]:
+    """Each error, and the jobs that it ended."""
+    found: dict[str, list[str]] = {}
+    for row, error in results.jobs["error"][results.jobs["status"] == "failed"].items():
+        asked = results.asked.loc[row]
+        settings = " ".join(f"{key}={text(asked[key])}" for key in (*results.keys, "seed") if asked[key] is not None)
+        found.setdefault(error, []).append(f"{results.folders[row]} ({settings})")
+    return found
 
 
 def briefing(results: Results, report: Report) -> str:
     """The report in a few lines, for the terminal."""
     said = [progress(results)]
-    failed = results.jobs[results.jobs["status"] == "failed"]
-    said += [f"  failed: {job_title(results, row)}: {_last_line(error)}" for row, error in failed["error"][:8].items()]
+    for error, (first, *others) in list(_failures(results).items())[:8]:
+        said.append(f"Failed: {first}{f' and {len(others)} more' if others else ''}: {_last_line(error)}")
     for finding in report.findings:
         said.append(f"{finding.verdict.upper()}: {finding.claim} ({finding.what})")
         cells = [(line.name, line.measured, line.claimed, line.verdict, line.note) for line in finding.lines]

@@ -138,7 +138,7 @@ def _guides(axes: Any, panel: Panel, series: Series, x: pd.Series, log: bool, co
 
 
 def _frame(axes: Any, names: list[str], x: pd.Series, y: pd.Series, log_y: bool) -> None:
-    """Ticks at the swept values, and limits that follow the lines rather than their widest band."""
+    """Ticks at the swept values, and limits that follow the jobs' own values rather than their widest band."""
     from matplotlib import ticker
 
     if names:
@@ -149,9 +149,9 @@ def _frame(axes: Any, names: list[str], x: pd.Series, y: pd.Series, log_y: bool)
         at = sorted(value for value in set(x) if value > 0)
         axes.set_xticks(at, [f"{value:.0f}" if value >= 100 else f"{value:.2g}" for value in at])
         axes.xaxis.set_minor_locator(ticker.NullLocator())
-    shown = np.concatenate([np.asarray(line.get_ydata(), float) for line in axes.lines])
+    shown = np.concatenate([y, *(np.asarray(line.get_ydata(), float) for line in axes.lines)])
     shown = np.log(shown[shown > 0]) if log_y else shown[np.isfinite(shown)]
-    if len(shown) and (margin := 0.12 * np.ptp(shown)) > 0 and not names:
+    if len(shown) and (margin := 0.08 * np.ptp(shown)) > 0 and not names:
         limits = shown.min() - margin, shown.max() + margin
         axes.set_ylim(np.exp(limits) if log_y else limits)
     if log_y and (span := np.divide(*axes.get_ylim()[::-1])) < 40:

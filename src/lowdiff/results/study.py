@@ -25,7 +25,8 @@ class View(Part):
     grid: Names = []
     where: dict[str, Any] = {}
     by: Names = []
-    best: Formula | None = None  # of the jobs that share x, `by` and seed, take the one where this is least
+    best: Formula | None = None  # of the jobs that differ only in the keys `over`, take the one where this is least
+    over: Names = []
 
 
 class Panel(View):

@@ -49,12 +49,12 @@ def lines(results: Results, view: View, x: str | None, pooled: bool = False) -> 
     by = [key for key in view.by if key in rows]
     over_curve = x is not None and not set(names(x)) & set(rows)
     rows = rows.assign(**{X: 0 if x is None or over_curve else _positions(x, rows)}).dropna(subset=X)
-    if view.best:
-        ranked = rows.loc[numbers(view.best, rows).dropna().sort_values(kind="stable").index]
-        rows = ranked.drop_duplicates([X, "seed", *by]).sort_index()
     asked = results.asked.loc[rows.index].assign(**{key: rows[key] for key in (X, *by)})
     if not pooled:
-        by += telling(asked, results.keys, [X, "seed", *by])
+        by += telling(asked, results.keys, [X, "seed", *by, *(key for key in view.over if key in asked)])
+    if view.best:
+        ranked = asked.loc[numbers(view.best, rows).dropna().sort_values(kind="stable").index]
+        asked = ranked.drop_duplicates([X, "seed", *by]).sort_index()
     groups = {choice: rows.loc[jobs.index] for choice, jobs in split(asked, by).items()}
     if over_curve:
         groups = {choice: _along_curves(results, jobs, str(x)) for choice, jobs in groups.items()}

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from lowdiff.config import Config, check, check_overrides, training_settings
 from lowdiff.config.composing import unknown_key
-from lowdiff.config.tree import override_key, values
+from lowdiff.config.tree import override_key, under, values
 from lowdiff.errors import InputError, require
 from lowdiff.results.manifest import Job, Manifest
 from lowdiff.results.study import Study, read_study
@@ -34,14 +34,13 @@ def plan(context: HydraContext, master: DictConfig, arguments: list[str]) -> tup
     """Every job, composed and checked. Grids that meet in a config share its job."""
     section = OmegaConf.to_container(master.study, resolve=True) if master.get("study") else None
     study, parser = read_study(section), OverridesParser.create(config_loader=context.config_loader)
-    given = _choices(parser, arguments)
-    require(
-        len(given.get("experiment", ())) <= 1,
-        "A sweep takes one experiment. Run each by itself; lowdiff-report can then join their folders.",
-    )
+    typed = [each for each in arguments if override_key(each) != "grids"]
+    only = [name for each in arguments if each not in typed for name in each.partition("=")[2].split(",")]
+    given = _choices(parser, typed)
+    _require_fitting(study, given, only)
     planned: dict[str, Planned] = {}
     named: dict[str, None] = {}
-    for name, grid in _grids(parser, study, given):
+    for name, grid in _grids(parser, study, given, only):
         named |= dict.fromkeys(grid)
         for point in product(*grid.values()):
             composed, overrides = _compose(context, master, [*point, *["~study"] * bool(section)])
@@ -52,7 +51,7 @@ def plan(context: HydraContext, master: DictConfig, arguments: list[str]) -> tup
             if name and name not in planned[identity].job.grids:
                 planned[identity].job.grids.append(name)
     jobs = list(planned.values())
-    _require_effects(jobs, list(named), arguments)
+    _require_effects(jobs, list(named), typed)
     require(len({each.job.name for each in jobs}) == len(jobs), "hydra.sweep.subdir must differ from job to job.")
     _share_training(jobs)
     experiment = jobs[0].config["options"]["experiment"]
@@ -83,15 +82,29 @@ def _choices(parser: OverridesParser, overrides: Sequence[str]) -> dict[str, lis
     return choices
 
 
+def _require_fitting(study: Study, given: dict[str, list[str]], only: list[str]) -> None:
+    require(
+        len(given.get("experiment", ())) <= 1,
+        "A sweep takes one experiment. Run each by itself; lowdiff-report can then join their folders.",
+    )
+    for key in given:
+        require(not under(key, "study"), f"{key} would be ignored: set the jobs' own keys, or copy the study's file.")
+    for name in only:
+        require(
+            name in study.grids, f"grids={name} is not a grid of the study. It has: {', '.join(study.grids) or 'none'}."
+        )
+
+
 def _grids(
-    parser: OverridesParser, study: Study, given: dict[str, list[str]]
+    parser: OverridesParser, study: Study, given: dict[str, list[str]], only: list[str]
 ) -> Iterator[tuple[str, dict[str, list[str]]]]:
     """The command line wins over a grid, and a grid over what is common to all."""
     common = _choices(parser, shlex.split(study.common))
     for name, line in (study.grids or {"": ""}).items():
         require(not re.search(r"\s", name), f"study.grids: the name {name!r} has a space.")
         own = _choices(parser, shlex.split(line))
-        yield name, own | {key: each for key, each in common.items() if key not in own} | given
+        if name in only or not only:
+            yield name, own | {key: each for key, each in common.items() if key not in own} | given
 
 
 def _compose(context: HydraContext, master: DictConfig, overrides: list[str]) -> tuple[DictConfig, list[str]]:

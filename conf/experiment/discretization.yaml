@@ -1,0 +1,70 @@
+# @package _global_
+study:
+  title: The sampler's step and horizon (Lemmas 4 to 6, Theorem 3.3)
+  about: >-
+    Each seed's network is trained once and then sampled in every way. For a Gaussian with its exact score, the
+    samplers' output is known in closed form, so those curves have no floor of sampling noise.
+  common: seed=0,1,2 report=false samples.n=16 data.latent_dim=2 data.ambient_dim=32 sampler=euler,ddpm,multistep
+  grids:
+    step: >-
+      network=scaled,exact sampler.steps=8,32,128,512 latent.min_std=0.3 latent.max_std=0.3 trainer.max_steps=2000
+      metrics.tv.draws=16384 metrics.tv.cells=32 metrics.w2=null metrics.constants=null metrics.lipschitz=null
+    gaussian_step: sampler.steps=8,32,128,512,2048 network=exact latent=gaussian metrics=closed_form
+    horizon: >-
+      schedule.T=1.5,2.5,3.5,4.5 sampler.steps=16384 network=exact latent=gaussian metrics=closed_form
+    stop: schedule.t0=0.003,0.03,0.3 sampler.steps=16384 network=exact latent=gaussian metrics=closed_form
+  labels:
+    (schedule.T - schedule.t0) / sampler.steps: mean step, eta
+    tv_closed_form: TV, by Pinsker's bound
+    orthogonal_variance: orthogonal variance
+    network=scaled: learned
+    network=exact: exact score
+    sampler=euler: Euler
+    sampler=ddpm: DDPM
+    sampler=multistep: multistep
+  figures:
+    - name: discretization
+      caption: >-
+        Euler's is the paper's sampler, on an even grid. The other two are even in log-SNR. The multistep solver
+        starts from the Gaussian with the moments of P_T, which for a Gaussian leaves no error from T.
+      panels:
+        - {title: Mixture, grid: step, by: [sampler, network], x: &eta (schedule.T - schedule.t0) / sampler.steps,
+           y: tv, guides: {floor: tv_floor}}
+        - {title: "Gaussian, exact score", grid: gaussian_step, by: sampler, x: *eta, y: tv_closed_form}
+        - {title: "Gaussian, 16,384 steps", grid: horizon, by: sampler, x: schedule.T, y: tv_closed_form, log: y,
+           guides: {exp(-T): exp(-schedule.T)}}
+        - {title: "Off the subspace, t0 = 0.01", grid: gaussian_step, by: sampler, x: *eta, y: orthogonal_variance,
+           guides: {e (t0 + eta): orthogonal_variance_bound}}
+        - {title: "Off the subspace, 16,384 steps", grid: stop, by: sampler, x: schedule.t0, y: orthogonal_variance,
+           guides: {e t0: exp(1) * schedule.t0}}
+  findings:
+    - claim: "Lemma 4: the TV that Euler's step adds falls at least as sqrt(eta). A Gaussian, in closed form."
+      grid: gaussian_step
+      where: {sampler: euler}
+      x: *eta
+      y: tv_closed_form
+      slope_at_least: 0.5
+    - claim: "Lemma 4: the same on a mixture, by histogram."
+      grid: step
+      where: {sampler: euler}
+      by: network
+      x: *eta
+      y: tv
+      floor: tv_floor
+      slope_at_least: 0.5
+    - claim: "Lemma 4: the TV from starting at N(0, I) falls at least as exp(-T)."
+      grid: horizon
+      where: {sampler: [euler, ddpm]}
+      by: sampler
+      x: exp(-schedule.T)
+      y: tv_closed_form
+      slope_at_least: 1
+    - claim: "Lemma 6: after Euler's steps the orthogonal variance is at most e (t0 + eta)."
+      where: {sampler: euler}
+      y: orthogonal_variance
+      at_most: orthogonal_variance_bound
+    - claim: "Lemma 5 and Theorem 3.3: with small steps it is at most e t0."
+      grid: [stop, horizon]
+      by: sampler
+      y: orthogonal_variance
+      at_most: exp(1) * schedule.t0

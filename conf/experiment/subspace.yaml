@@ -1,0 +1,65 @@
+# @package _global_
+study:
+  title: Score matching finds the subspace (Theorem 3.1, Lemma 3)
+  about: >-
+    V is learned from the loss, from a random start. Without noise, d rows already fix the subspace, so the error
+    there is that of rounding. A rate shows only with noise, which is outside Assumption 1.
+  common: >-
+    seed=0,1,2 data.ambient_dim=64 data.n=2048 data.noise_std=0,0.02 report=false samples.n=16
+    metrics=fast metrics.lipschitz=null metrics.score_error.draws=4096
+    trainer.max_steps=300 model.basis_steps=300 trainer.checks=2 trainer.keep=last
+  grids:
+    rows: data.n=128,512,2048,8192 latent.min_std=0.3 latent.max_std=0.3
+    rows_pca: data.n=128,512,2048,8192 latent.min_std=0.3 latent.max_std=0.3 model.init=pca trainer.max_steps=1
+    c0: latent=gaussian latent.max_std=1 latent.min_std=0.1,0.2,0.4,0.8
+    c0_pca: latent=gaussian latent.max_std=1 latent.min_std=0.1,0.2,0.4,0.8 model.init=pca trainer.max_steps=1
+    cut_short: >-
+      model.basis_steps=2,4,8,12,16,24 latent=gaussian latent.max_std=1 latent.min_std=0.2,0.8 data.noise_std=0
+      trainer.max_steps=150
+    width: >-
+      model.latent_dim=2,3,4,6,8 latent.min_std=0.3 latent.max_std=0.3 data.noise_std=0
+      trainer.max_steps=800 model.basis_steps=120
+  labels:
+    model.init=random: learned
+    model.init=pca: PCA
+    data.noise_std: noise
+    latent.min_std ** 2: c0
+    latent.min_std: sqrt(c0)
+    model.latent_dim: model.latent_dim, where d = 4
+  figures:
+    - name: subspace
+      caption: >-
+        The subspace error is |VV' - AA'|_F^2. For Lemma 3, V's training is cut short, after 2 to 24 steps. Its
+        scale is t0 / c0 times the integrated score error.
+      panels:
+        - &rows {title: With noise 0.02, grid: [rows, rows_pca], where: {data.noise_std: 0.02}, by: model.init,
+                 x: data.n, y: subspace_error, rate: -2 / (data.latent_dim + 5)}
+        - &c0 {title: With noise 0.02, grid: [c0, c0_pca], where: {data.noise_std: 0.02}, by: model.init,
+               x: latent.min_std ** 2, y: subspace_error, rate: -1}
+        - {kind: scatter, title: Lemma 3, grid: cut_short, by: latent.min_std, y: subspace_error,
+           x: &scale schedule.t0 * (schedule.T - schedule.t0) * score_error / latent.min_std ** 2,
+           x_label: (t0 / c0) (T - t0) score error,
+           guides: {4 times that: 4 * schedule.t0 * (schedule.T - schedule.t0) * score_error / latent.min_std ** 2}}
+        - {<<: *rows, title: Without noise, where: {data.noise_std: 0}, rate: null, log: xy}
+        - {<<: *c0, title: Without noise, where: {data.noise_std: 0}, rate: null, log: xy}
+        - {title: A wrong latent dimension, grid: width, x: model.latent_dim, log: y, y_label: score error,
+           y: {all: score_error, along the true subspace: score_error_on_support}}
+  findings:
+    - {claim: "Theorem 3.1: the subspace error falls at least as n^(-2/(d+5)).",
+       grid: rows, by: data.noise_std, x: data.n, y: subspace_error, floor: &rounding 1.0e-10,
+       slope_at_most: -2 / (data.latent_dim + 5)}
+    - {claim: "Theorem 3.1: it grows at most as 1 / c0.",
+       grid: c0, by: data.noise_std, x: latent.min_std ** 2, y: subspace_error, floor: *rounding, slope_at_least: -1}
+    - claim: >-
+        Lemma 3: it is at most a constant times t0 / c0 times the integrated score error. To leading order the
+        constant is 2; we allow 4.
+      grid: cut_short
+      by: latent.min_std
+      y: subspace_error
+      floor: *rounding
+      at_most: 4 * schedule.t0 * (schedule.T - schedule.t0) * score_error / latent.min_std ** 2
+  tables:
+    - title: A wrong latent dimension
+      grid: width
+      by: model.latent_dim
+      columns: {score error: score_error, subspace error: subspace_error, largest angle: largest_angle}
