@@ -24,10 +24,9 @@ model:
   latent_dim: ${oc.select:data.latent_dim,auto}  # a number, auto, or all for no bottleneck
   init: random  # random: V is learned from the loss; pca: V is the principal subspace and stays fixed
   basis_steps: 120  # a learned V is trained for this many steps, then kept
-  whiten: 0.5  # normalised data: 1 gives the latent coordinates equal variances, 0 keeps their ratios
 
 trainer:
-  max_steps: auto  # 40 sqrt(n), between 1,000 and 8,000
+  max_steps: auto  # 40 sqrt(n), between 1,000 and 8,000; half as many again above d = 16
   batch_size: 512  # rows a step, a multiple of 32
   lr: 0.01
   weight_decay: auto  # 4 / sqrt(n)
@@ -43,7 +42,7 @@ lipschitz:  # the penalty; size.gamma and size.gamma_t are the hard bounds
   gamma_t: 10.0
   in_z: 100.0
   in_t: 1.0
-  curvature: 30.0
+  curvature: 1.8
 
 samples:
   n: 2048

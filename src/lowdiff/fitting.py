@@ -77,7 +77,7 @@ class Fit:
                 len(rows) >= FEWEST_ROWS,
                 f"{len(rows)} rows are too few to learn from; give {FEWEST_ROWS} or more.",
             )
-            coordinates = normalized(rows, train, model["latent_dim"], model["whiten"], seed)
+            coordinates = normalized(rows, train, model["latent_dim"], seed)
         else:
             coordinates = as_given(rows, train, model["latent_dim"], model["init"], seed)
         derive(config, len(rows), coordinates.basis.shape[1])
@@ -114,7 +114,7 @@ class Fit:
             basis=basis,
             network=network_of(config, d, 0 if labels is None else labels.shape[1]),
             loss=build(config["loss"], "loss", truth=self.truth),
-            penalty=Penalty(**config["lipschitz"]),
+            penalty=Penalty(**config["lipschitz"], n=len(self.train)),
             schedule=schedule_of(config),
             seed=config["seed"],
             steps=trainer["max_steps"],

@@ -32,7 +32,7 @@ def derive(config: Config, n: int, d: int) -> None:
     defaults = {
         "model.latent_dim": d,
         "size.M": 64 if d <= 16 else 128 if d <= 64 else 256,
-        "trainer.max_steps": min(8000, max(1000, round(40 * math.sqrt(n)))),
+        "trainer.max_steps": round(min(8000, max(1000, 40 * math.sqrt(n))) * (1.5 if d > 16 else 1)),
         "trainer.weight_decay": 4 / math.sqrt(n),
     }
     settle(config, defaults)

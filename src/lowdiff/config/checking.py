@@ -29,7 +29,6 @@ class Model(Section):
     latent_dim: PositiveInt | Literal["auto", "all"]
     init: Literal["random", "pca"]
     basis_steps: PositiveInt
-    whiten: Annotated[float, Field(ge=0, le=1)]
 
 
 class Trainer(Section):
@@ -153,7 +152,6 @@ def _why_ignored(config: Config, key: str) -> str | None:
         (config["network"]["_target_"] is None, fitting, "network=exact is not trained"),
         (model["latent_dim"] == "all", ["model.init", "model.basis_steps"], "with all columns there is no V"),
         (model["init"] == "pca", ["model.basis_steps"], "model.init=pca keeps V fixed"),
-        (not data.get("normalize"), ["model.whiten"], "the data are not normalised"),
         (config["lipschitz"]["strength"] == 0, penalty, "lipschitz.strength=0 turns the penalty off"),
         (config["schedule"]["eta"] is not None, ["sampler.steps"], "schedule.eta sets the number of steps"),
     ]

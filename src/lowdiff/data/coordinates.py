@@ -1,6 +1,5 @@
 """The coordinates that a model works in: the column map, the first basis and the remainder."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -19,6 +18,7 @@ MOST_AXES = 128
 MOST_FACTORS = 64
 MOST_UNSTRUCTURED = 4096
 LEAST_NOISE = 1e-14
+LATENT_VARIANCE = 2.5
 
 
 @dataclass(frozen=True)
@@ -69,55 +69,56 @@ def isotropic_remainder(rows: Tensor, train: Tensor, V: Tensor) -> Remainder:
     return Remainder.isotropic(max(LEAST_NOISE, total / len(train) / max(1, D - d)), D)
 
 
-def normalized(rows: Tensor, train: Tensor, dim: int | str, whiten: float, seed: int) -> Coordinates:
-    """Centred and scaled columns, their principal subspace, and a Gaussian for all that lies off it."""
-    n = len(train)
-    centre, std, extent = _summaries(rows, train)
-    varying = extent > 0
+def normalized(rows: Tensor, train: Tensor, dim: int | str, seed: int) -> Coordinates:
+    """Centred and scaled columns, their principal subspace, and a Gaussian for all that lies off it.
+
+    A column's scale is its range, which unlike its standard deviation does not inflate a column that is nearly
+    always the same. Where one noise variance has to stand for every column, it is the column's own noise.
+    """
+    n, wanted = len(train), 0 if isinstance(dim, str) else dim
+    centre, std, scale = _summaries(rows, train)
+    varying = scale > 0
     D = int(varying.sum())
     require(D, "Every column is constant in the training rows, so there is nothing to model.")
-    require(isinstance(dim, str) or dim <= D, f"model.latent_dim={dim} exceeds the {D} columns that vary.")
-    require(isinstance(dim, str) or dim < n, f"model.latent_dim={dim} needs more than the {n} training rows.")
+    require(wanted <= D, f"model.latent_dim={dim} exceeds the {D} columns that vary.")
     require(dim != "all", "model.latent_dim=all and network=unstructured need data.normalize=false.")
 
     y = ((rows[survey(rows, train)].double() - centre) / std)[:, varying]
     y -= y.mean(0)
-    axes_limit = D if min(MOST_AXES, n - 2) >= D else min(MOST_AXES, max(1, n // 3))
+    most = D if min(MOST_AXES, n - 2) >= D else min(MOST_AXES, max(1, n // 3))
     found, reason = exact_rank(eigen(y)[0], *y.shape), "the rank of the rows"
-    scale = extent.clone()
-    if os.environ.get("SC") == "std":
-        scale = std * varying
-    if os.environ.get("SC") == "one":
-        scale = 1.0 * varying.double()
     if not found:
         noise, found = noise_scales(y, min(MOST_FACTORS, D // 2, len(y) // 3))
         reason = "the number of factors above a floor of noise"
-        if found or axes_limit < D:  # one noise variance then stands for every column
+        if found or most < D:
             scale[varying] = std[varying] * noise
-    count = min(D, max(found or axes_limit, 0 if isinstance(dim, str) else dim))
 
     def standardized() -> Iterator[Tensor]:
         return (((x - centre) / scale)[:, varying] for x in blocks(rows, train))
 
+    count = max(found or most, wanted)
     values, axes = principal_axes(standardized, D, min(D, max(count, 16)), stream(seed, "basis"))
-    total = (std / scale)[varying].square().sum()
-    rank = int((values > ROUNDING * values[0]).sum())
-    if isinstance(dim, str) and found and found <= MOST_FACTORS:
-        dim = min(found, rank)
-    elif isinstance(dim, str):
-        dim = min(rank, count, MOST_FACTORS, n // 4)
-        reason = "the spectrum has no floor of noise, so the network takes all the components that it can"
-    else:
-        require(dim <= rank, f"model.latent_dim={dim} exceeds the rank of the rows, which is {rank}.")
-        reason = None  # type: ignore[assignment]
+    rank, total = int((values > ROUNDING * values[0]).sum()), (std / scale)[varying].square().sum()
+    require(wanted <= rank, f"model.latent_dim={dim} exceeds the rank of the training rows, which is {rank}.")
+    if not found or found > MOST_FACTORS:
+        found, reason = None, "the spectrum has no floor of noise, so the network takes all the components that it can"
+    d = wanted or min(rank, found or max(1, min(count, MOST_FACTORS, n // 4)))
 
     floor = LEAST_NOISE * values[0].item()
     rest = max(floor, (total - values[:count].sum()).item() / (D - count)) if count < D else floor
-    remainder = Remainder(rest, axes[:, dim:count].contiguous(), values[dim:count].clamp_min(floor))
-    variances = values[:dim] ** (1 - whiten)
-    spread = (values[:dim] / (variances / variances.mean())).sqrt()
-    columns = Columns(centre, scale, axes[:, :dim].contiguous(), spread)
-    return Coordinates(columns.basis, columns, remainder, values / total, reason)
+    remainder = Remainder(rest, axes[:, d:count].contiguous(), values[d:count].clamp_min(floor))
+    columns = Columns(centre, scale, axes[:, :d].contiguous(), _spread(values[:d], fully=bool(found)))
+    return Coordinates(columns.basis, columns, remainder, values / total, None if wanted else reason)
+
+
+def _spread(variances: Tensor, fully: bool) -> Tensor:
+    """What to divide the latent coordinates by, so that the noise at t0 drowns none of them.
+
+    Factors get equal variances. A spectrum with no floor is whitened halfway, so that the coarse structure is
+    generated before the fine; no variance stays below a tenth of the mean.
+    """
+    shape = torch.ones_like(variances) if fully else variances.sqrt()
+    return (variances / (LATENT_VARIANCE * (shape / shape.mean()).clamp_min(0.1))).sqrt()
 
 
 def _summaries(rows: Tensor, train: Tensor) -> tuple[Tensor, Tensor, Tensor]:

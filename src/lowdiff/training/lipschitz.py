@@ -12,7 +12,7 @@ PROBED_SHARE = 4
 
 @dataclass(frozen=True)
 class Penalty:
-    """Three terms, each divided by the number of training rows, so that they fade as data accumulate.
+    """Three terms that fade as the n training rows accumulate: the first two as 1 / n, the last as n^(-2/3).
 
     With weight `in_z`, the excess over `gamma` of f's difference quotient in z. With weight `in_t`, that over
     `gamma_t` in t. With weight `curvature`, f's second difference in z: the change of its slope.
@@ -24,6 +24,7 @@ class Penalty:
     in_z: float
     in_t: float
     curvature: float
+    n: int
 
     def probes(self, u: Tensor, t: Tensor, generator: torch.Generator) -> list[Tensor]:
         """Inputs (times, some rows, d) beside the first of the pairs u, (2, times, rows, d).
@@ -43,9 +44,9 @@ class Penalty:
         terms = (
             self.in_z * (in_z - self.gamma).relu().square()
             + self.in_t * h(t) * (in_t - self.gamma_t).relu().square()
-            + self.curvature * h(t).rsqrt() * _norm(plus + minus - 2 * middle)
+            + self.curvature * self.n ** (1 / 3) * h(t).rsqrt() * _norm(plus + minus - 2 * middle)
         )
-        return self.strength * terms.mean(1, keepdim=True)
+        return self.strength / self.n * terms.mean(1, keepdim=True)
 
 
 def _norm(x: Tensor) -> Tensor:

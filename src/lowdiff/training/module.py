@@ -88,7 +88,7 @@ class ScoreModule(pl.LightningModule):
         total = loss = (weight * squared_errors(f, examples)).mean()
         if probes:
             penalty = task.penalty(examples.u, f, probes, list(values[2:]), t)
-            total = loss + (weight * penalty).mean() * (self.variance.clamp_max(1) / len(self.train_rows))
+            total = loss + (weight * penalty).mean() * self.variance.clamp_max(1)
         total.backward()
 
         with torch.no_grad():
