@@ -14,7 +14,7 @@ study:
     c0: latent=gaussian latent.max_std=1 latent.min_std=0.1,0.2,0.4,0.8
     c0_pca: latent=gaussian latent.max_std=1 latent.min_std=0.1,0.2,0.4,0.8 model.init=pca trainer.max_steps=1
     cut_short: >-
-      model.basis_steps=2,4,8,12,16,24 latent=gaussian latent.max_std=1 latent.min_std=0.2,0.8 data.noise_std=0
+      model.basis_steps=1,2,3,4,5,6 latent=gaussian latent.max_std=1 latent.min_std=0.2,0.8 data.noise_std=0
       trainer.max_steps=150
     width: >-
       model.latent_dim=2,3,4,6,8 latent.min_std=0.3 latent.max_std=0.3 data.noise_std=0
@@ -29,7 +29,7 @@ study:
   figures:
     - name: subspace
       caption: >-
-        The subspace error is |VV' - AA'|_F^2. For Lemma 3, V's training is cut short, after 2 to 24 steps. Its
+        The subspace error is |VV' - AA'|_F^2. For Lemma 3, V's training is cut short, after 1 to 6 steps. Its
         scale is t0 / c0 times the integrated score error.
       panels:
         - &rows {title: With noise 0.02, grid: [rows, rows_pca], where: {data.noise_std: 0.02}, by: model.init,
@@ -42,8 +42,7 @@ study:
            guides: {4 times that: 4 * schedule.t0 * (schedule.T - schedule.t0) * score_error / latent.min_std ** 2}}
         - {<<: *rows, title: Without noise, where: {data.noise_std: 0}, rate: null, log: xy}
         - {<<: *c0, title: Without noise, where: {data.noise_std: 0}, rate: null, log: xy}
-        - {title: A wrong latent dimension, grid: width, x: model.latent_dim, log: y, y_label: score error,
-           y: {all: score_error, along the true subspace: score_error_on_support}}
+        - {title: A wrong latent dimension, grid: width, x: model.latent_dim, log: y, y: score_error}
   findings:
     - {claim: "Theorem 3.1: the subspace error falls at least as n^(-2/(d+5)).",
        grid: rows, by: data.noise_std, x: data.n, y: subspace_error, floor: &rounding 1.0e-10,

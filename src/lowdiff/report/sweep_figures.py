@@ -81,6 +81,7 @@ def _plot(axes: Any, results: Results, panel: Panel) -> bool:
     colours = dict(zip(hues, _palette(len(hues)), strict=True))
     looks = {form: {"linestyle": DASHES[i % 4], "marker": MARKERS[i % 8]} for i, form in enumerate(forms)}
     guides: dict[str, Any] = {}
+    alone = series[0].rows is series[-1].rows
     for number, each in enumerate(series):
         look = looks[each.form] | {"color": colours[each.hue], "markersize": 3.5, "linewidth": 1.3}
         x = each.rows[X].map(names.index) + 0.5 * ((number + 0.5) / len(series) - 0.5) if names else each.rows[X]
@@ -89,11 +90,11 @@ def _plot(axes: Any, results: Results, panel: Panel) -> bool:
         else:
             _line(axes, _means(x, each.y, log_y), look, joined=not names)
         if number == 0 or each.rows is not series[number - 1].rows:
-            colour = colours[each.hue] if each.rows is not series[-1].rows or number else GREY
-            guides |= _guides(axes, panel, each, x, log_y, colour)
+            guides |= _guides(axes, panel, each, x, log_y, GREY if alone else colours[each.hue])
     _frame(axes, names, pd.concat([each.rows[X] for each in series]), y, log_y)
     entries = {hue: {"color": colour} for hue, colour in colours.items()}
-    entries |= {form: look | {"color": GREY, "markersize": 3.5} for form, look in looks.items()}
+    marked = {"color": GREY, "markersize": 3.5 * any(line.get_marker() not in ("", "None") for line in axes.lines)}
+    entries |= {form: look | marked for form, look in looks.items()}
     _legend(axes, entries | {label(results, name): look for name, look in guides.items()})
     return True
 
@@ -154,10 +155,12 @@ def _frame(axes: Any, names: list[str], x: pd.Series, y: pd.Series, log_y: bool)
     if len(shown) and (margin := 0.08 * np.ptp(shown)) > 0 and not names:
         limits = shown.min() - margin, shown.max() + margin
         axes.set_ylim(np.exp(limits) if log_y else limits)
-    if log_y and (span := np.divide(*axes.get_ylim()[::-1])) < 40:
-        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span > 4 else (1, 1.5, 2, 3, 4, 5, 7)))
-        axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    if log_y:
+        low, high = axes.get_ylim()
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
+        if high < 100 * low:
+            axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high > 10 * low else (1, 1.5, 2, 3, 5, 7)))
+            axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
 
 
 def _legend(axes: Any, entries: dict[str, dict[str, Any]]) -> None:
