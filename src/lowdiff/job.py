@@ -68,7 +68,7 @@ def _record(fit: Fit, folder: Path, tracker: Tracker, bar: bool) -> Record:
         write_tensors(folder / runs.REFERENCE, fit.reference())
     record.write(folder)
     (folder / runs.CHECKPOINT).unlink(missing_ok=True)
-    return record
+    return replace(record, tensors=read_tensors(folder / runs.WEIGHTS))  # their layout decides the last digits
 
 
 def _write_samples(model: Model, folder: Path) -> None:
