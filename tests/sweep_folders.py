@@ -33,6 +33,11 @@ def sweep(folder, *arguments):
     return lowdiff_train("-m", *arguments, f"hydra.sweep.dir={quoted(folder)}")
 
 
+def skip_drawing(monkeypatch):
+    """Figures take longer than a tiny sweep's jobs."""
+    monkeypatch.setattr("lowdiff.results.overview.figures", lambda results: [])
+
+
 def table(folder, name="results.csv"):
     with (folder / name).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))

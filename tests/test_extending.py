@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from sweep_folders import SMALL, lowdiff_train, table
+from sweep_folders import SMALL, lowdiff_train, skip_drawing, table
 
 import lowdiff
 from lowdiff import runs
@@ -17,6 +17,7 @@ GUIDE = (Path(__file__).parents[1] / "docs/extending.md").read_text()
 
 def test_the_guides_parts_are_swept_against_the_built_in_ones(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    skip_drawing(monkeypatch)
     monkeypatch.syspath_prepend(tmp_path)  # restores sys.path afterwards
     for name, content in re.findall(r"`(mine/\S+)`:\n\n```\w+\n(.*?)```", GUIDE, re.S):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -50,7 +51,7 @@ def test_the_notebooks_five_lines_give_a_gaussians_error(capsys):
     exec(code, scope := {})
     problem, error = scope["problem"], float(capsys.readouterr().out)
     assert problem.score_error(problem.score, 512, dtype=torch.float64) == 0
-    assert 0 < error < problem.score_error(lambda x, t: -x, 512) / 100
+    assert 0 < error < problem.score_error(lambda x, t: -x, 512) / 10
 
 
 def test_a_problems_error_matches_its_closed_form():

@@ -3,14 +3,12 @@ from itertools import product
 import pandas as pd
 import pytest
 import torch
-from sweep_folders import sweep
+from sweep_folders import lowdiff_train, skip_drawing, sweep
 
 import lowdiff
 from lowdiff.config import CONF, compose
 from lowdiff.metrics import Case
 from lowdiff.metrics.closed_form import gaussian_error
-from lowdiff.report import sweep as sweep_report
-from lowdiff.report.page import Picture
 from lowdiff.report.sweep_figures import draw
 from lowdiff.results.findings import judge
 from lowdiff.results.formulas import names, numbers
@@ -38,7 +36,7 @@ CLAIMS = [
 
 @pytest.mark.parametrize("name", TINY)
 def test_a_study_has_numbers_for_every_panel_and_finding(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(sweep_report, "_save", lambda results, figure, folder: Picture(figure.name, "", b""))
+    skip_drawing(monkeypatch)
     tiny = "seed=0 data.n=48 data.ambient_dim=6 trainer.max_steps=2 metrics.score_error.draws=64 logger=csv"
     assert sweep(tmp_path, f"experiment={name}", *tiny.split(), *TINY[name].split()) is None
     results = read_results([tmp_path])
@@ -76,12 +74,10 @@ def test_planted_bad_numbers_contradict_each_claim(claim):
 
 @pytest.mark.parametrize("sampler", ["sampler=euler", "sampler=ddpm", "sampler=multistep"])
 def test_the_closed_form_error_is_that_of_real_samples(tmp_path, sampler):
-    settings = ["latent=gaussian", "data.latent_dim=2", "data.ambient_dim=3", "data.n=8", "samples.n=1", "report=false"]
-    assert (
-        sweep(tmp_path, *settings, "network=exact", "metrics=closed_form", "logger=csv", sampler, "sampler.steps=4")
-        is None
-    )
-    model, truth = lowdiff.load(tmp_path / "0"), lowdiff.problem(*settings[:4]).truth
+    settings = ["latent=gaussian", "data.latent_dim=2", "data.ambient_dim=3", "data.n=8"]
+    run = ["network=exact", "metrics=closed_form", "logger=csv", "report=false", f"hydra.run.dir={tmp_path}"]
+    assert lowdiff_train(*settings, *run, sampler, "sampler.steps=4") is None
+    model, truth = lowdiff.load(tmp_path), lowdiff.problem(*settings).truth
     case = Case(model, 0, truth, dict)
     true = 1 + (truth.score.covariance.diagonal() - 1) * torch.tensor(-model.schedule.t0).exp()
     ratio = true / case.aligned_latents(100_000).var(0)

@@ -2,13 +2,19 @@ import signal
 import subprocess
 
 import psutil
+import pytest
 from hydra.core.utils import JobReturn
-from sweep_folders import COMMAND, EXACT, TRAINED, lowdiff_train, numbers, sweep, table, wait_for
+from sweep_folders import COMMAND, EXACT, TRAINED, lowdiff_train, numbers, skip_drawing, sweep, table, wait_for
 
 from lowdiff import fitting, runs
 from lowdiff.sweeps import launching
 
-JOBS = [*TRAINED, "trainer.max_steps=150", "trainer.checkpoint_seconds=0", "seed=0,1,2"]
+JOBS = [*TRAINED, "trainer.max_steps=250", "trainer.checkpoint_seconds=0.05", "seed=0,1,2"]
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    skip_drawing(monkeypatch)
 
 
 def test_a_stopped_parallel_sweep_leaves_no_worker_and_resumes_to_the_same_results(tmp_path):
@@ -17,14 +23,14 @@ def test_a_stopped_parallel_sweep_leaves_no_worker_and_resumes_to_the_same_resul
     command = [*COMMAND, "-m", *JOBS, *launcher, f"hydra.sweep.dir={folder}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            wait_for(lambda: any(folder.glob(f"*/{runs.CHECKPOINT}")) or process.poll() is not None)
+            wait_for(lambda: (folder / "2" / runs.CHECKPOINT).exists() or process.poll() is not None)
             workers = psutil.Process(process.pid).children(recursive=True)
         finally:
             process.terminate()
         said = process.communicate()[1]
     assert process.returncode == 128 + signal.SIGTERM
     assert f"resume={folder} hydra/launcher=parallel" in said
-    assert len(workers) >= 2
+    assert len(workers) >= 2 and any(runs.is_finished(folder / job) for job in "01")
     wait_for(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in workers), 30)
 
     assert lowdiff_train(f"resume={folder}") is None

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import yaml
-from sweep_folders import EXACT, FAST, TRAINED, lowdiff_train, numbers, sweep, table
+from sweep_folders import EXACT, FAST, TRAINED, lowdiff_train, numbers, skip_drawing, sweep, table
 
 from lowdiff import fitting, runs
 
@@ -17,6 +17,11 @@ study:
     second: schedule.t0=0.02,0.04 latent=mixture
     third: latent=ring latent.modes=3
 """
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    skip_drawing(monkeypatch)
 
 
 @pytest.fixture

@@ -92,7 +92,7 @@ def test_pictures_of_a_users_rows_go_up_only_when_asked(tmp_path, upload):
     pictures = (tmp_path / "run" / runs.REPORT).read_text().count("<img")
     assert sum(path.suffix == ".png" for path in files) == len(run.figures)
     assert not [path for path in files if path.suffix in (".npy", ".safetensors", ".html")]
-    assert len(run.figures) == pictures if upload else run.figures <= {"curves", "spectrum"}
+    assert len(run.figures) == pictures if upload else run.figures <= {"curves", "evidence"}
 
 
 @pytest.mark.parametrize(("given", "expected"), [(None, ["offline"]), ("online", [])])

@@ -40,7 +40,7 @@ def workspace(results: Results, entity: str, project: str, groups: list[str]) ->
         sections=[ws.Section(name=name, panels=panels, is_open=True) for name, panels in sections.items() if panels],
         settings=ws.WorkspaceSettings(x_axis="step", max_runs=MOST_RUNS),
         runset_settings=ws.RunsetSettings(
-            filters=[ws.Metric("Group").isin(groups), ws.Metric("JobType") == "fit"],
+            filters=ws.And(ws.Metric("Group").isin(groups), ws.Metric("JobType") == "fit"),
             groupby=[ws.Config(_path(key)) for key in keys],
         ),
     )

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from lowdiff.results.formulas import numbers
 from lowdiff.results.statistics import mean
 from lowdiff.results.study import Figure, Panel
 from lowdiff.results.table import Results
-from lowdiff.results.views import Choice, X, chosen, described, label, lines
+from lowdiff.results.views import X, chosen, described, label, lines
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -22,7 +23,8 @@ DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 MARKERS = "os^Dv<>P"
 GUIDES: tuple[Any, ...] = ((0, (1, 2)), (0, (7, 3)), (0, (6, 2, 1, 2, 1, 2)))
 GREY = "#444444"
-MOST_IN_LEGEND = 16
+MOST_IN_LEGEND, MOST_MARKERS = 16, 12
+Look = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,10 @@ def _series(results: Results, panel: Panel) -> list[Series]:
     found = []
     for choice, rows in lines(results, panel, panel.x, pooled=panel.kind == "scatter").items():
         for name, formula in panel.y.items():
-            parts = _parts(results, choice) + [label(results, name)] * (len(panel.y) > 1)
+            parts = [described(results, (pair,)) for pair in choice] + [label(results, name)] * (len(panel.y) > 1)
             if (y := numbers(formula, rows)).notna().any():
                 found.append(Series("".join(parts[:1]), ", ".join(filter(None, parts[1:])), rows, y))
     return found
-
-
-def _parts(results: Results, choice: Choice) -> list[str]:
-    return [described(results, (pair,)) for pair in choice]
 
 
 def _plot(axes: Any, results: Results, panel: Panel) -> bool:
@@ -77,26 +75,38 @@ def _plot(axes: Any, results: Results, panel: Panel) -> bool:
     names = list(dict.fromkeys(x)) if any(isinstance(value, str) for value in x) else []
     log_x, log_y = not names and _is_log(x, panel, "x"), _is_log(y, panel, "y")
     axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
-    hues, forms = (list(dict.fromkeys(getattr(each, part) for each in series)) for part in ("hue", "form"))
-    colours = dict(zip(hues, _palette(len(hues)), strict=True))
-    looks = {form: {"linestyle": DASHES[i % 4], "marker": MARKERS[i % 8]} for i, form in enumerate(forms)}
-    guides: dict[str, Any] = {}
-    alone = series[0].rows is series[-1].rows
-    for number, each in enumerate(series):
-        look = looks[each.form] | {"color": colours[each.hue], "markersize": 3.5, "linewidth": 1.3}
-        x = each.rows[X].map(names.index) + 0.5 * ((number + 0.5) / len(series) - 0.5) if names else each.rows[X]
+    looks, entries = _looks(series, marked=panel.kind == "scatter" or x.nunique() <= MOST_MARKERS)
+    guides: dict[str, list[tuple[np.ndarray, Any]]] = {}
+    for number, (each, look) in enumerate(zip(series, looks, strict=True)):
+        at = each.rows[X].map(names.index) + 0.5 * ((number + 0.5) / len(series) - 0.5) if names else each.rows[X]
         if panel.kind == "scatter":
-            axes.plot(x, each.y, **look | {"linestyle": "none"})
+            axes.plot(at, each.y, **look | {"linestyle": "none"})
         else:
-            _line(axes, _means(x, each.y, log_y), look, joined=not names)
+            _line(axes, _means(at, each.y, log_y), look, joined=not names)
         if number == 0 or each.rows is not series[number - 1].rows:
-            guides |= _guides(axes, panel, each, x, log_y, GREY if alone else colours[each.hue])
-    _frame(axes, names, pd.concat([each.rows[X] for each in series]), y, log_y)
-    entries = {hue: {"color": colour} for hue, colour in colours.items()}
-    marked = {"color": GREY, "markersize": 3.5 * any(line.get_marker() not in ("", "None") for line in axes.lines)}
-    entries |= {form: look | marked for form, look in looks.items()}
-    _legend(axes, entries | {label(results, name): look for name, look in guides.items()})
+            for name, curve in _guides(panel, each, at, log_y).items():
+                guides.setdefault(label(results, name), []).append((curve, look["color"]))
+    for (name, curves), dashes in zip(guides.items(), cycle(GUIDES)):
+        first, look = curves[0][0], {"linestyle": dashes, "linewidth": 0.9}
+        alike = all(curve.shape == first.shape and np.allclose(curve, first) for curve, _ in curves)
+        for curve, colour in [(first, GREY)] if alike else curves:
+            axes.plot(*curve, color=colour, marker="_" if curve.shape[1] == 1 else "", **look)
+        entries[name] = look | {"color": GREY}
+    _frame(axes, names, x, y, log_y)
+    _legend(axes, entries)
     return True
+
+
+def _looks(series: list[Series], marked: bool) -> tuple[list[Look], dict[str, Look]]:
+    """Each line's look, and the legend's entries. Markers are open, so that lines which coincide all show."""
+    hues, forms = (list(dict.fromkeys(getattr(each, part) for each in series)) for part in ("hue", "form"))
+    plain = {"markersize": 4.5 * marked, "markerfacecolor": "none", "markeredgewidth": 0.9, "linewidth": 1.3}
+    by_hue: dict[str, Look] = {hue: {"color": colour} for hue, colour in zip(hues, _palette(len(hues)), strict=True)}
+    by_form: dict[str, Look] = {form: {"linestyle": dashes} for form, dashes in zip(forms, cycle(DASHES))}
+    for look, marker in zip((by_hue if len(forms) == 1 else by_form).values(), cycle(MARKERS)):
+        look["marker"] = marker
+    entries = {name: plain | {"color": GREY} | look for name, look in (by_hue | by_form).items()}
+    return [plain | by_hue[each.hue] | by_form[each.form] for each in series], entries
 
 
 def _is_log(values: pd.Series, panel: Panel, axis: str) -> bool:
@@ -117,25 +127,22 @@ def _means(x: pd.Series, y: pd.Series, log: bool) -> np.ndarray:
     return np.array([(at, *mean(values, log)) for at, values in y[kept].groupby(x[kept])]).reshape(-1, 4)
 
 
-def _line(axes: Any, points: np.ndarray, look: dict[str, Any], joined: bool) -> None:
+def _line(axes: Any, points: np.ndarray, look: Look, joined: bool) -> None:
     x, y, low, high = points.T
     if joined:
-        axes.plot(x, y, **look | ({"marker": ""} if len(x) > 12 else {}))
+        axes.plot(x, y, **look)
         axes.fill_between(x, low, high, color=look["color"], alpha=0.11, linewidth=0)
     else:
         axes.errorbar(x, y, np.nan_to_num([y - low, high - y]).clip(0), **look | {"linestyle": "none"})
 
 
-def _guides(axes: Any, panel: Panel, series: Series, x: pd.Series, log: bool, colour: Any) -> dict[str, Any]:
-    """Floors and bounds, and the claimed rate as a line through the first point."""
+def _guides(panel: Panel, series: Series, x: pd.Series, log: bool) -> dict[str, np.ndarray]:
+    """Floors and bounds, and the claimed rate as a line through the first point. Each is (2, points)."""
     curves = {name: _means(x, numbers(formula, series.rows), log)[:, :2].T for name, formula in panel.guides.items()}
     if panel.rate and len(points := _means(x, series.y, log)) > 1 and points[0, 0] > 0:
         rate = numbers(panel.rate, series.rows).mean()
         curves["paper's rate"] = np.array([points[:, 0], points[0, 1] * (points[:, 0] / points[0, 0]) ** rate])
-    looks = {name: {"linestyle": GUIDES[i % 3], "linewidth": 0.9} for i, name in enumerate(curves)}
-    for name, (at, values) in curves.items():
-        axes.plot(at, values, color=colour, marker="_" if len(at) == 1 else "", **looks[name])
-    return {name: look | {"color": GREY} for name, look in looks.items() if curves[name].size}
+    return {name: curve for name, curve in curves.items() if curve.size}
 
 
 def _frame(axes: Any, names: list[str], x: pd.Series, y: pd.Series, log_y: bool) -> None:
@@ -163,7 +170,7 @@ def _frame(axes: Any, names: list[str], x: pd.Series, y: pd.Series, log_y: bool)
             axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
 
 
-def _legend(axes: Any, entries: dict[str, dict[str, Any]]) -> None:
+def _legend(axes: Any, entries: dict[str, Look]) -> None:
     """Below the panel, where it hides no data."""
     from matplotlib.lines import Line2D
     from matplotlib.transforms import ScaledTranslation
@@ -200,6 +207,7 @@ def _plane(axes: Any, results: Results, panel: Panel) -> bool:
         field = axes.quiver(x, y, *(part / length for part in arrows), length, pivot="mid", cmap="viridis")
         axes.figure.colorbar(field, location="bottom", label="length", aspect=30)
     else:
+        x = np.broadcast_to(x, y.shape)
         axes.plot(x.T, y.T, color=MODEL, linewidth=0.5, alpha=0.45)
         axes.plot(x[..., -1], y[..., -1], ".", color=REAL, markersize=4)
         axes.set_xscale("log" if panel.log in ("x", "xy") else "linear")

@@ -34,6 +34,7 @@ def start(context: HydraContext, master: DictConfig, arguments: list[str]) -> No
     """Every job's config is written first, so the folder can be resumed and reported from then on."""
     folder = Path(master.hydra.sweep.dir)
     runs.require_empty(folder, "hydra.sweep.dir")
+    print("Checking every job's settings.", file=sys.stderr)
     manifest, planned = plan(context, master, arguments)
     with runs.locked(folder):
         runs.require_empty(folder, "hydra.sweep.dir")

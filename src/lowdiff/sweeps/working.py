@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ class Worker:
             config = self._config(composed, launch, folder)
             from lowdiff import job
 
+            import_module("lowdiff.training.loop")  # so that a process's first job is not charged for it
             wall, cpu = time.perf_counter(), time.process_time()
             job.complete(config, folder, bar=False)
             spent = {"job_seconds": time.perf_counter() - wall, "job_cpu_seconds": time.process_time() - cpu}
