@@ -4,7 +4,7 @@ defaults:
   - latent: mixture
   - size: default
   - network: scaled
-  - loss: paper
+  - loss: auto
   - schedule: fixed
   - sampler: multistep
   - metrics: default
@@ -26,11 +26,11 @@ model:
   basis_steps: 120  # a learned V is trained for this many steps, then kept
 
 trainer:
-  max_steps: auto  # 40 sqrt(n), between 1,000 and 8,000; half as many again above d = 16
-  batch_size: 512  # rows a step, a multiple of 32
+  max_steps: auto  # 40 sqrt(n), between 1,000 and 8,000; twice that above d = 16
+  batch_size: auto  # rows a step, a multiple of 32: 512, and 256 above d = 16
   lr: 0.01
   weight_decay: auto  # 4 / sqrt(n)
-  held_out: 0.05  # share of the rows, up to 2,048 of them, that picks the weights
+  held_out: auto  # share of the rows, up to 2,048, that picks the weights: 0.1, and 0.05 from 4,096 rows
   keep: best  # best: the lowest held-out loss; last: the final weights
   checks: 16  # how often the held-out loss is measured
   checkpoint_seconds: 5

@@ -24,7 +24,7 @@ from lowdiff.linalg import block_rows, moments, orthonormalize
 from lowdiff.margins import Margins
 from lowdiff.metrics.score import true_errors
 from lowdiff.networks import Network, Trained
-from lowdiff.planning import derive
+from lowdiff.planning import derive, settle
 from lowdiff.record import Record, prefixed
 from lowdiff.score import Remainder, Score
 from lowdiff.streams import stream
@@ -65,24 +65,25 @@ class Fit:
     def prepare(cls, config: Config, source: Source, data: Dataset) -> "Fit":
         seed, model, rows = config["seed"], config["model"], data.rows
         require(source.truth or not is_exact(config), "network=exact needs synthetic data, whose score is known.")
+        settle(config, {"trainer.held_out": 0.1 if len(rows) < 4096 else 0.05})
         train, held = split(data, config["trainer"]["held_out"], stream(seed, "split"))
         if any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1]))):
             require(data.normalize, "The rows have gaps, which data.normalize=false cannot take.")
             rows = fill_gaps(rows, survey(rows, train), stream(seed, "gaps"))
         if source.truth is None:
             config["data_fingerprint"] = data.fingerprint()
+        conditions = Conditions.fit(data.labels) if data.labels else None
         if data.normalize:
             require(model["init"] == "pca", "model.init=random needs data.normalize=false: whitening fixes V.")
             require(
                 len(rows) >= FEWEST_ROWS,
                 f"{len(rows)} rows are too few to learn from; give {FEWEST_ROWS} or more.",
             )
-            coordinates = normalized(rows, train, model["latent_dim"], seed)
+            coordinates = normalized(rows, train, model["latent_dim"], seed, conditions.seen if conditions else None)
         else:
             coordinates = as_given(rows, train, model["latent_dim"], model["init"], seed)
-        derive(config, len(rows), coordinates.basis.shape[1])
+        derive(config, len(rows), coordinates.basis.shape[1], coordinates.floorless)
         sampler_of(config)
-        conditions = Conditions.fit(data.labels) if data.labels else None
         return cls(config, data, source.truth, rows, train, held, coordinates, conditions)
 
     def reference(self) -> dict[str, Tensor]:
@@ -190,11 +191,8 @@ class Fit:
         return tensors
 
     def _with_margins(self, record: Record) -> Record:
-        """Add the rules of the columns that are counts or have a bound."""
-        some, given = survey(self.rows, self.train), self.data.rows
-        margins = Margins.find(blocks(given, torch.arange(len(given))), given[some].double())
-        if not len(margins.index):
-            return record
-        drawn = assemble(record).sample(max(256, min(4096, 2**23 // given.shape[1])), seed=record.config["seed"])
-        margins = margins.matched(drawn.flatten(1), margins.apply(self.rows[some].double()))
+        given = self.data.rows
+        drawn = assemble(record).sample(max(128, min(4096, 2**23 // given.shape[1])), seed=record.config["seed"])
+        some = given[self.train[: len(drawn)]].double()
+        margins = Margins.fit(blocks(given, torch.arange(len(given))), some, drawn.flatten(1))
         return replace(record, tensors=record.tensors | prefixed("margins", vars(margins)))

@@ -1,7 +1,9 @@
-"""Keeping samples valid in columns that are counts or that have a bound."""
+"""Keeping samples valid in columns that are counts or have a bound, and in proportion in those that the model
+gets wrong."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,54 +13,57 @@ KNOTS = 257
 
 @dataclass(frozen=True)
 class Margins:
-    """Rules for some columns. Clipping and rounding alone would shift their mean and shrink their variance,
-    so a sample first goes through the rising map that takes the model's quantiles to the data's."""
+    """Rules for some columns. Clipping alone would shift a column's mean and shrink its variance, so a sample
+    first goes through the rising map that takes the model's quantiles to the data's."""
 
     index: Tensor  # (m,), the columns that have a rule
     lower: Tensor  # (m,), infinite where there is no bound
     upper: Tensor  # (m,)
     whole: Tensor  # (m,), true for whole numbers
-    source: Tensor  # (m, knots), the model's quantiles; no knots until `matched`
-    target: Tensor  # (m, knots), the data's
+    mapped: Tensor  # (k,), the columns that have a map
+    source: Tensor  # (k, knots), the model's quantiles
+    target: Tensor  # (k, knots), the data's
 
     @classmethod
-    def find(cls, blocks: Iterable[Tensor], some: Tensor) -> "Margins":
-        """The rules that all these blocks of rows keep to. `some` of the rows show where values pile up.
+    def fit(cls, blocks: Iterable[Tensor], rows: Tensor, drawn: Tensor) -> "Margins":
+        """The rules that all `blocks` of rows keep to, and maps from the model's `drawn` rows to some of the `rows`.
 
         A column's extreme is a bound if 2% of its values, and at least three, equal it. Zero is a bound of a
-        column that keeps to one side of it. NaN is passed over.
+        column that keeps to one side of it. A column gets a map if 1% of the draws cross a bound, or if a
+        Kolmogorov-Smirnov test clearly tells them from the rows. NaN is passed over.
         """
-        low, high = some.new_full(some.shape[1:], torch.inf), some.new_full(some.shape[1:], -torch.inf)
+        low, high = rows.new_full(rows.shape[1:], torch.inf), rows.new_full(rows.shape[1:], -torch.inf)
         whole = torch.ones_like(low, dtype=torch.bool)
         for x in blocks:
-            low = low.minimum(x.nan_to_num(torch.inf).amin(0))
-            high = high.maximum(x.nan_to_num(-torch.inf).amax(0))
+            low, high = low.minimum(x.nan_to_num(torch.inf).amin(0)), high.maximum(x.nan_to_num(-torch.inf).amax(0))
             whole &= (x.frac().nan_to_num() == 0).all(0)
-        pile = (0.02 * (~some.isnan()).sum(0)).clamp_min(3)
-        lower = torch.where((some == low).sum(0) >= pile, low, torch.where(low >= 0, 0, -torch.inf))
-        upper = torch.where((some == high).sum(0) >= pile, high, torch.where(high <= 0, 0, torch.inf))
-        index = ((whole | lower.isfinite() | upper.isfinite()) & (low < high)).nonzero()[:, 0]
-        none = some.new_zeros(len(index), 0)
-        return cls(index, lower[index], upper[index], whole[index], none, none)
+        seen = (~rows.isnan()).sum(0)
+        pile, varying = (0.02 * seen).clamp_min(3), low < high
+        lower = torch.where((rows == low).sum(0) >= pile, low, torch.where(low >= 0, 0, -torch.inf))
+        upper = torch.where((rows == high).sum(0) >= pile, high, torch.where(high <= 0, 0, torch.inf))
+        index = ((whole | lower.isfinite() | upper.isfinite()) & varying).nonzero()[:, 0]
 
-    def matched(self, drawn: Tensor, rows: Tensor) -> "Margins":
-        """With the maps from the model's `drawn` rows to these rows, for columns where draws cross a bound."""
+        crossing = ((drawn < lower) | (drawn > upper)).sum(0) > 0.01 * len(drawn)
+        real, own = rows.T.nan_to_num(torch.inf).sort().values, drawn.T.sort().values
         levels = torch.linspace(0, 1, KNOTS, dtype=torch.float64)
-        drawn, rows = drawn[:, self.index].T.sort().values, rows[:, self.index].T.sort().values
-        source = drawn[:, (levels * (drawn.shape[1] - 1)).round().long()]
-        target = rows[:, (levels * (rows.shape[1] - 1)).round().long()]
-        crossing = ((drawn < self.lower[:, None]) | (drawn > self.upper[:, None])).double().mean(1) > 0.01
-        return replace(self, source=source, target=torch.where(crossing[:, None], target, source))
+        source = own[:, (levels * (len(drawn) - 1)).round().long()]
+        gap = (torch.searchsorted(real.contiguous(), source.contiguous()) / seen[:, None] - levels).abs().amax(1)
+        limit = ((math.log(len(low)) / 2 + 3) * (1 / seen + 1 / len(drawn))).sqrt().clamp_min(0.05)
+        gappy = seen < 0.9 * len(rows)  # the cells that were seen need not be typical of the column
+        mapped = ((crossing | (gap > limit)) & varying & ~gappy).nonzero()[:, 0]
+        target = real[mapped].gather(1, (levels * (seen[mapped, None] - 1)).round().long())
+        return cls(index, lower[index], upper[index], whole[index], mapped, source[mapped], target)
 
-    def apply(self, x: Tensor, match: bool = True) -> Tensor:
-        """Make the rows x (n, D) valid, in place. Draws that are given other cells are not to `match`."""
-        values = x[:, self.index].T.contiguous()
-        if match and self.source.numel():
-            right = torch.searchsorted(self.source, values).clamp(1, self.source.shape[1] - 1)
-            a, b, c, d = (knots.gather(1, at) for knots in (self.source, self.target) for at in (right - 1, right))
-            inside = torch.lerp(c, d, ((values - a) / (b - a)).nan_to_num().clamp(0, 1))
-            moved = (self.source != self.target).any(1, keepdim=True)
-            values = torch.where(moved, inside, values)
-        values = torch.where(self.whole, values.T.round() + 0.0, values.T)
-        x[:, self.index] = values.clamp(self.lower, self.upper)
+    def match(self, x: Tensor) -> Tensor:
+        """Put the rows x (n, D) through the maps, in place."""
+        values = x[:, self.mapped].T.contiguous()
+        right = torch.searchsorted(self.source, values).clamp(1, KNOTS - 1)
+        a, b, c, d = (knots.gather(1, at) for knots in (self.source, self.target) for at in (right - 1, right))
+        x[:, self.mapped] = torch.lerp(c, d, ((values - a) / (b - a)).nan_to_num().clamp(0, 1)).T
+        return x
+
+    def clip(self, x: Tensor) -> Tensor:
+        """Round and clip the rows x (n, D), in place."""
+        values = x[:, self.index]
+        x[:, self.index] = torch.where(self.whole, values.round() + 0.0, values).clamp(self.lower, self.upper)
         return x

@@ -222,7 +222,7 @@ class Model:
     def decode(self, rows: Tensor) -> Tensor:
         """Rows in the model's coordinates as valid rows in the data's units."""
         rows = self.columns.decode(rows) if self.columns else rows
-        return self.margins.apply(rows) if self.margins else rows
+        return self.margins.clip(self.margins.match(rows)) if self.margins else rows
 
 
 def as_tensor(x: Any, name: str) -> Tensor:

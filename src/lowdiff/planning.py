@@ -13,13 +13,13 @@ def settle(config: Config, values: dict[str, Any]) -> None:
     """Give these keys their values where they are `auto`, and list those under `requested`."""
     current = leaves(config)
     for key, value in values.items():
-        if current[key] == "auto":
+        if current.get(key) == "auto":
             put(config, key, value)
             config["requested"] = [*config.get("requested", ()), key]
 
 
-def derive(config: Config, n: int, d: int) -> None:
-    """Settle all that follows from the number of rows and the latent dimension."""
+def derive(config: Config, n: int, d: int, floorless: bool) -> None:
+    """Settle all that follows from the number of rows, the latent dimension and the kind of spectrum."""
     schedule, size = config["schedule"], config["size"]
     if "theory" in schedule:
         t0, T, eta = (None if schedule[key] == "auto" else schedule[key] for key in ("t0", "T", "eta"))
@@ -32,7 +32,9 @@ def derive(config: Config, n: int, d: int) -> None:
     defaults = {
         "model.latent_dim": d,
         "size.M": 64 if d <= 16 else 128 if d <= 64 else 256,
-        "trainer.max_steps": round(min(8000, max(1000, 40 * math.sqrt(n))) * (1.5 if d > 16 else 1)),
+        "trainer.max_steps": round(min(8000, max(1000, 40 * math.sqrt(n))) * (2 if d > 16 else 1)),
+        "trainer.batch_size": 256 if d > 16 else 512,
+        "loss.power": 0.75 if floorless else 0.0,
         "trainer.weight_decay": 4 / math.sqrt(n),
     }
     settle(config, defaults)

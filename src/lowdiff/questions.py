@@ -40,7 +40,7 @@ def fill(model: "Model", x: Tensor, labels: Tensor | None, effort: posterior.Eff
     gappy, labels = x[open_rows], None if labels is None else labels[open_rows]
     drawn = _draw(model, lambda rows: Cells(factors, model.standardize(gappy[rows])), len(gappy), labels, effort)
     if model.margins:
-        model.margins.apply(drawn.flatten(0, 1), match=False)
+        model.margins.clip(drawn.flatten(0, 1))
     result[:, open_rows] = torch.where(gappy.isnan(), drawn, gappy)
     return result
 

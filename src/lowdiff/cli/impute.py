@@ -51,7 +51,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _reading(arguments: Arguments) -> dict[str, Any]:
-    options = {key: value for key in ("header", "separator", "decimal", "key") if (value := arguments.text(f"data.{key}"))}
+    options = {
+        key: value for key in ("header", "separator", "decimal", "key") if (value := arguments.text(f"data.{key}"))
+    }
     if header := options.get("header"):
-        options["header"] = int(header) if header.isdecimal() else {"true": True, "false": False}.get(header.lower(), header)
+        options["header"] = (
+            int(header) if header.isdecimal() else {"true": True, "false": False}.get(header.lower(), header)
+        )
     return options

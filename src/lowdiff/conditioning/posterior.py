@@ -5,7 +5,8 @@ average covariance C_t. The same Gaussian gives each particle a likelihood, whos
 undo what the steering gets wrong, so draws converge to the posterior as particles and steps grow. For a
 Gaussian prior the weights are constant, and one particle is enough.
 
-Every draw has a group of particles to itself, so draws are independent however uneven the weights become.
+Particles are resampled within small groups, which give one draw for each `particles` of them. So however uneven
+the weights become, the draws cannot collapse onto a few ancestors.
 """
 
 import math
@@ -81,7 +82,8 @@ def draw(
     rows, d = evidence.b.shape
     noise = torch.randn(rows, draws * particles, d, generator=generator, dtype=torch.float64)
     start = matched_start(score, chain.plan[0].t + chain.t0, noise)
-    twisted = _Twisted(rebased(score.denoiser, chain.t0), chain, evidence, particles, generator)
+    pooled = max(k for k in range(1, max(1, particles // 4) + 1) if draws % k == 0)
+    twisted = _Twisted(rebased(score.denoiser, chain.t0), chain, evidence, particles, pooled, generator)
     for u in path(twisted, start, chain.plan, generator):
         twisted.arrived(u)
     if not u.isfinite().all():
@@ -93,8 +95,9 @@ class _Twisted:
     """Stands in for the denoiser: it weights and resamples the particles, and returns a draw of alpha z."""
 
     def __init__(
-        self, f: Denoiser, chain: Chain, evidence: Evidence, particles: int, generator: torch.Generator
+        self, f: Denoiser, chain: Chain, evidence: Evidence, particles: int, pooled: int, generator: torch.Generator
     ) -> None:
+        self.pooled = pooled  # the draws of one group
         self.f, self.evidence, self.particles, self.generator = f, evidence, particles, generator
         self.steps = zip(chain.plan, chain.covariances, strict=True)
         self.log_weights: Tensor | float = 0.0  # without the current likelihood
@@ -113,6 +116,10 @@ class _Twisted:
         pull, log_likelihood = residual @ G, -residual.square().sum(-1) / 2
         shift = h(t) / alpha(t) * torch.autograd.grad(z, moving, pull)[0] if step.s else pull @ C
         z = z.detach()
+        # Tweedie's formula gives the particle's own covariance along its residual, to correct C with.
+        excess = ((shift - pull @ C) * pull).sum(-1) / (-2 * log_likelihood).clamp_min(1e-30)
+        spread = (1 + excess).clamp_min(0.5)
+        shift, log_likelihood = shift / spread[..., None], log_likelihood / spread - spread.log() / 2
         if self.particles > 1:
             order, weights = self._resample(self.log_weights + log_likelihood, forced=not step.s)
             z, shift, resampled = (x.gather(1, order[..., None].expand_as(x)) for x in (z, shift, u))
@@ -132,12 +139,13 @@ class _Twisted:
     def _resample(self, log_weights: Tensor, forced: bool) -> tuple[Tensor, Tensor]:
         """Systematic resampling of each group that has under half its effective size: ancestors and new weights.
 
-        The last resampling gives every particle of a group the same ancestor.
+        The last resampling takes one ancestor for each draw.
         """
-        P, grouped = self.particles, log_weights.unflatten(1, (-1, self.particles))
+        P = self.particles * self.pooled
+        grouped = log_weights.unflatten(1, (-1, P))
         weights, own = grouped.softmax(-1), torch.arange(P)
         points = torch.rand((*grouped.shape[:2], 1), generator=self.generator, dtype=weights.dtype)
-        points = points.expand_as(weights).contiguous() if forced else (points + own) / P
+        points = (points + own // self.particles) / self.pooled if forced else (points + own) / P
         due = (weights.square().sum(-1, keepdim=True) * P > 2) | forced
         ancestors = torch.where(due, torch.searchsorted(weights.cumsum(-1), points).clamp_max(P - 1), own)
         order = ancestors + P * torch.arange(grouped.shape[1])[:, None]

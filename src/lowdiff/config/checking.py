@@ -12,7 +12,7 @@ from lowdiff.config.tree import BOOKKEEPING, Config, leaves, override_key, under
 from lowdiff.errors import require
 
 Auto = Literal["auto"]
-Time = Annotated[float, Field(ge=1e-8, le=60)]  # beyond these, float32 holds neither 1 / h^2 nor alpha^2 well
+Time = Annotated[float, Field(ge=1e-6, le=60)]  # beyond these, float32 holds neither (f - u) / h nor alpha^2
 
 
 class Section(BaseModel):
@@ -33,10 +33,10 @@ class Model(Section):
 
 class Trainer(Section):
     max_steps: PositiveInt | Auto
-    batch_size: Annotated[int, Field(ge=32, multiple_of=32)]
+    batch_size: Annotated[int, Field(ge=32, multiple_of=32)] | Auto
     lr: PositiveFloat
     weight_decay: NonNegativeFloat | Auto
-    held_out: Annotated[float, Field(ge=0, le=0.5)]
+    held_out: Annotated[float, Field(ge=0, le=0.5)] | Auto
     keep: Literal["best", "last"]
     checks: Annotated[int, Field(ge=1, le=10_000)]
     checkpoint_seconds: NonNegativeFloat

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lowdiff.columns import Columns
-from lowdiff.data.spectrum import ROUNDING, above_noise, eigen, exact_rank, noise_scales
+from lowdiff.data.spectrum import ROUNDING, above_noise, eigen, exact_rank, factors
 from lowdiff.errors import require
 from lowdiff.linalg import block_rows, complement, principal_axes, random_basis
 from lowdiff.score import Remainder
@@ -28,6 +28,7 @@ class Coordinates:
     remainder: Remainder | None = None
     spectrum: Tensor | None = None  # the leading principal components' shares of the variance
     reason: str | None = None  # why `auto` chose this d
+    floorless: bool = False  # the spectrum falls without a floor, as that of most real tables does
 
 
 def blocks(rows: Tensor, index: Tensor) -> Iterator[Tensor]:
@@ -69,7 +70,7 @@ def isotropic_remainder(rows: Tensor, train: Tensor, V: Tensor) -> Remainder:
     return Remainder.isotropic(max(LEAST_NOISE, total / len(train) / max(1, D - d)), D)
 
 
-def normalized(rows: Tensor, train: Tensor, dim: int | str, seed: int) -> Coordinates:
+def normalized(rows: Tensor, train: Tensor, dim: int | str, seed: int, labels: Tensor | None = None) -> Coordinates:
     """Centred and scaled columns, their principal subspace, and a Gaussian for all that lies off it.
 
     A column's scale is its range, which unlike its standard deviation does not inflate a column that is nearly
@@ -88,7 +89,9 @@ def normalized(rows: Tensor, train: Tensor, dim: int | str, seed: int) -> Coordi
     most = D if min(MOST_AXES, n - 2) >= D else min(MOST_AXES, max(1, n // 3))
     found, reason = exact_rank(eigen(y)[0], *y.shape), "the rank of the rows"
     if not found:
-        noise, found = noise_scales(y, min(MOST_FACTORS, D // 2, len(y) // 3))
+        noise, found = factors(
+            y, None if labels is None else labels[survey(rows, train)].double(), min(MOST_FACTORS, D // 2, len(y) // 3)
+        )
         reason = "the number of factors above a floor of noise"
         if found or most < D:
             scale[varying] = std[varying] * noise
@@ -108,7 +111,7 @@ def normalized(rows: Tensor, train: Tensor, dim: int | str, seed: int) -> Coordi
     rest = max(floor, (total - values[:count].sum()).item() / (D - count)) if count < D else floor
     remainder = Remainder(rest, axes[:, d:count].contiguous(), values[d:count].clamp_min(floor))
     columns = Columns(centre, scale, axes[:, :d].contiguous(), _spread(values[:d], fully=bool(found)))
-    return Coordinates(columns.basis, columns, remainder, values / total, None if wanted else reason)
+    return Coordinates(columns.basis, columns, remainder, values / total, None if wanted else reason, not found)
 
 
 def _spread(variances: Tensor, fully: bool) -> Tensor:

@@ -32,28 +32,41 @@ def exact_rank(values: Tensor, n: int, D: int) -> int | None:
     return len(values) if len(values) <= min(n / 2, 0.8 * D) else None
 
 
-def noise_scales(y: Tensor, most: int) -> tuple[Tensor, int | None]:
-    """Each column's noise standard deviation beside up to `most` factors, and their count if it is clear.
+def noise_scales(y: Tensor, most: int) -> tuple[Tensor, bool]:
+    """Each column's noise standard deviation beside up to `most` factors, and whether that leaves a floor.
 
-    The count is clear if, with the noise evened out, the eigenvalues drop from the last factor to a floor.
-    The first rounds take the error of predicting each column from the others, which keeps a noisy column
-    from passing for a factor; the last rounds remove that estimate's bias.
+    First each column's error when predicted from the others, which keeps a noisy column from passing for a
+    factor, brings out the drops in the spectrum. Then each drop is tried as the number of factors: there is a
+    floor if, with the noise evened out, all further eigenvalues are those of white noise.
     """
     n, D = y.shape
-    scale = y.square().mean(0).sqrt().clamp_min(1e-12)
-    smallest = 1e-5 * scale
-    for power in (2, 2, 2, 1, 1):
-        even = y / scale
-        values, axes = eigen(even)
-        axes = axes[:, : min(most, above_noise(values, n, D))]
-        residual = (even - (even @ axes) @ axes.T).square().mean(0)
-        outside = (1 - axes.square().sum(1)).clamp_min(1e-9)
-        scale = (scale * (residual / outside**power).sqrt()).clamp(smallest, 1e5 * smallest)
-    values = eigen(y / scale)[0]
-    count = above_noise(values, n, D)
-    if not 0 < count < len(values):
-        return scale, None
-    drops = values[:count] / values[1 : count + 1]
-    clear = (drops > 2) & (values[1 : count + 1] < 2.5 * values[count])
-    last = int(clear.nonzero().max()) + 1 if clear.any() else 0
-    return scale, last if 0 < last <= most and count <= last + 2 else None
+    std = y.square().mean(0).sqrt().clamp_min(1e-12)
+
+    def refined(scale: Tensor, count: int | None) -> tuple[Tensor, Tensor]:
+        for _ in range(3 if count is None else 5):
+            even = y / scale
+            values, axes = eigen(even)
+            axes = axes[:, : count or min(most, above_noise(values, n, D))]
+            residual = (even - (even @ axes) @ axes.T).square().mean(0)
+            outside = (1 - axes.square().sum(1)).clamp_min(1e-9) ** (1 if count else 2)
+            scale = (scale * (residual / outside).sqrt()).clamp(1e-5 * std, std)
+        return scale, eigen(y / scale)[0]
+
+    rough, values = refined(std, None)
+    drops = (values[:-1] / values[1:])[:most]
+    for count in sorted((drops.argsort(descending=True)[: min(4, int((drops > 1.5).sum()))] + 1).tolist()):
+        if values[count] > 20 * values[min(len(values) - 1, (count + min(n, D)) // 2)]:
+            continue  # what lies beyond this drop is far from flat
+        scale, values_now = refined(rough, count)
+        if above_noise(values_now, n, D) == count:
+            return scale, True
+    return rough, False
+
+
+def factors(y: Tensor, labels: Tensor | None, most: int) -> tuple[Tensor, int | None]:
+    """The columns' noise scales, and the number of factors if there is a floor. What labels explain is no noise."""
+    unexplained = y
+    if labels is not None and labels.shape[1] <= len(y) // 4:
+        unexplained = y - labels @ torch.linalg.lstsq(labels, y, driver="gelsd").solution
+    scale, floor = noise_scales(unexplained, most)
+    return scale, above_noise(eigen(y / scale)[0], *y.shape) if floor else None

@@ -6,59 +6,52 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lowdiff.linalg import principal_axes
+from lowdiff.linalg import block_rows, principal_axes
 from lowdiff.metrics.case import Case, Values
 from lowdiff.metrics.distances import nearest
 from lowdiff.samplers import orthogonal_variance
 from lowdiff.streams import derive
 
 FEWEST_HELD_OUT = 8
-AXES, FOLDS = 32, 4
+AXES = 32
 
 
-def accuracy(a: Tensor, b: Tensor, seed: int) -> float:
-    """The cross-validated accuracy of boosted trees that tell the rows of a from as many rows of b."""
+def accuracy(train: Tensor, held: Tensor, drawn: Tensor, seed: int) -> float:
+    """Boosted trees learn to tell training rows from as many drawn rows. This is their balanced accuracy on
+    the held-out rows and on the rest of the drawn ones."""
     from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-    leaf = max(2, min(20, len(b) // 8))
+    n, leaf = len(train), max(2, min(20, len(train) // 8))
     trees = HistGradientBoostingClassifier(
-        max_iter=40, learning_rate=0.15, max_depth=5, max_bins=31, min_samples_leaf=leaf, random_state=seed
-    )
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
-    return float(cross_val_score(trees, torch.cat([a, b]), np.repeat([0, 1], len(b)), cv=folds).mean())
+        max_iter=60, max_depth=5, max_bins=63, min_samples_leaf=leaf, early_stopping=False, random_state=seed
+    ).fit(torch.cat([train, drawn[:n]]).numpy(), np.repeat([0, 1], n))
+    return float(1 - trees.predict(held.numpy()).mean() + trees.predict(drawn[n:].numpy()).mean()) / 2
 
 
-def two_sample(case: Case, repeats: int) -> Values:
-    """A classifier's accuracy against held-out rows, on 32 principal coordinates of the scaled columns.
+def two_sample(case: Case) -> Values:
+    """A classifier's accuracy on held-out rows and samples, on 32 principal coordinates of the scaled columns.
 
-    0.5 is ideal. Beside the model stand the classical fits and the floor, which real training rows give.
-    `nearness` is the median distance to the nearest training row, samples over held-out rows: below 1 is copying.
+    0.5 is ideal. Beside the model stand the classical fits, and the floor: a part of the training rows in the
+    samples' place. `nearness` is the median distance to the nearest training row, samples over held-out rows.
+    Below 1 it shows copying, which the classifier cannot see.
     """
-    model, generator = case.model, case.stream("two_sample")
+    model, generator, seed = case.model, case.stream("two_sample"), derive(case.seed, "classifier")
     train, held = (model.standardize(case.rows[name]) for name in ("train", "held"))
-    n = min(len(held), len(train))
-    if n < FEWEST_HELD_OUT:
+    if min(len(held), len(train)) < FEWEST_HELD_OUT:
         return {}
-    mean, count = train.mean(0), repeats * n
+    mean, unseen = train.mean(0), min(1024, max(256, block_rows(train.shape[1])))
     variances, axes = principal_axes(lambda: [train - mean], len(mean), min(AXES, len(mean)), generator)
-    axes = axes[:, variances > 1e-10 * variances[0]]
-    samples = {
-        "c2st": model.standardize(case.sample(count)),
-        "c2st_floor": train[: min(count, len(train) // n * n)],
-    }
-    variance = orthogonal_variance(model.sampler.plan(model.schedule))
+    axes, count = axes[:, variances > 1e-10 * variances[0]], len(train) + unseen
+    samples = model.standardize(case.sample(count))
+    drawn, variance = {"c2st": samples @ axes}, orthogonal_variance(model.sampler.plan(model.schedule))
     for name, fit in case.classical.items():
         rows = model.form.lift(fit.sample(count, generator), variance, generator)
-        samples[f"c2st_{name}"] = model.standardize(model.columns.decode(rows)) if model.columns else rows
-    values: Values = {"c2st_se": 0.5 / math.sqrt(2 * n)}
-    for name, rows in samples.items():
-        scores = [
-            accuracy(part @ axes, held[:n] @ axes, derive(case.seed, "folds", i))
-            for i, part in enumerate(rows.split(n))
-        ]
-        values[name] = sum(scores) / len(scores)
-    near = {"samples": nearest(samples["c2st"][:1024], train), "held_out": nearest(held, train)}
+        drawn[f"c2st_{name}"] = (model.columns.stretch(rows, model.columns.spread) if model.columns else rows) @ axes
+    real, test, third = train @ axes, held @ axes, len(train) // 3
+    values: Values = {name: accuracy(real, test, rows, seed) for name, rows in drawn.items()}
+    values["c2st_floor"] = accuracy(real[:third], test, real[third:], seed)
+    values["c2st_se"] = math.sqrt(1 / len(held) + 1 / unseen) / 4
+    near = {"samples": nearest(samples[:unseen], train), "held_out": nearest(held, train)}
     if near["held_out"].median() > 0:
         values["nearness"] = (near["samples"].median() / near["held_out"].median()).item()
     return values | {f"distance_of_{name}": distances.tolist() for name, distances in near.items()}

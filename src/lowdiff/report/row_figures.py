@@ -49,7 +49,7 @@ def _rows(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
 
 
 def _images(real: Tensor, drawn: Tensor, shape: list[int]) -> bytes:
-    figure, axes = panels(2, height=2.2)
+    figure, axes = panels(2, height=2.0, gridspec_kw={"wspace": 0.1})
     for panel, rows, name in zip(axes, (real, drawn), ("Real", "Generated"), strict=True):
         images = ((rows[torch.arange(32) % len(rows)] - real.min()) / (real.max() - real.min() + 1e-300)).reshape(
             4, 8, *shape
@@ -67,7 +67,7 @@ def _marginals(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | No
     varying = (real.amax(0) > real.amin(0)).nonzero()[:, 0]
     if not len(varying):
         return "", None
-    chosen = varying[torch.linspace(0, len(varying) - 1, min(5, len(varying))).round().long()].tolist()
+    chosen = varying[torch.randperm(len(varying), generator=case.stream("marginals"))[:5]].sort().values.tolist()
     figure, axes = panels(len(chosen), height=2.0)
     for panel, column in zip(axes, chosen, strict=True):
         both = torch.stack([real[:, column], drawn[:, column]])
@@ -79,7 +79,7 @@ def _marginals(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | No
         panel.set(title=literal(names[column][:24] if names else f"column {column}"), yticks=[])
         panel.locator_params(nbins=3)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
-    return "Histograms of evenly spaced columns.", png(figure)
+    return "Histograms of columns picked at random.", png(figure)
 
 
 def _correlations(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
@@ -126,7 +126,7 @@ def _evidence(case: Case, numbers: dict[str, float], curves: Values) -> Iterator
         for name, label, colour in (("held_out", "held-out rows", REAL), ("samples", "samples", MODEL)):
             axes[1].ecdf(curves[f"distance_of_{name}"], label=label, color=colour)
         axes[1].set(title="Nearest training row", xlabel="distance", ylabel="share of rows", xlim=(0, None))
-        axes[1].legend(loc="lower right")
+        axes[1].legend(loc="upper left")
     caption = "Bars are two standard errors. Samples that copied training rows would lie left of the held-out rows."
     yield Picture("evidence", caption, png(figure))
 

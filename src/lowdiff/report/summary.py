@@ -53,11 +53,11 @@ def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
 def verdicts(numbers: dict[str, float]) -> list[str]:
     """What the two-sample test means. A difference counts from two standard errors."""
     if "c2st" not in numbers:
-        return []
+        return ["Too few rows were held out for a two-sample test."] if "correlation_error" in numbers else []
     own, margin = numbers["c2st"], 2 * numbers["c2st_se"]
     lines = []
-    if own <= max(0.5, numbers["c2st_floor"]) + margin:
-        lines.append("The classifier tells samples from held-out rows no better than it tells real training rows.")
+    if own <= 0.5 + margin:
+        lines.append("The classifier cannot tell samples from held-out rows.")
     else:
         lines.append(f"The classifier tells samples from held-out rows {own:.0%} of the time, so they differ.")
     for name, label in (("gaussian", "A Gaussian"), ("mixture", "PCA with a Gaussian mixture")):
@@ -68,10 +68,10 @@ def verdicts(numbers: dict[str, float]) -> list[str]:
         lines.append("The model beats both classical fits.")
     if margin > 0.06:
         lines.append(f"With so few held-out rows, the test misses differences below {margin:.2f}.")
-    if numbers["c2st_floor"] > 0.5 + 1.5 * margin:
-        lines.append("The held-out rows differ from the training rows themselves.")
     if numbers.get("nearness", 1) < 0.8:
         lines.append("Samples lie much nearer to training rows than held-out rows do: they may be copies.")
+    if numbers.get("nearness", 1) > 1.5:
+        lines.append("Samples lie much further from training rows than held-out rows do: the model blurs the data.")
     return lines
 
 

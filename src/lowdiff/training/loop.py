@@ -15,7 +15,7 @@ from lightning_fabric.plugins.environments import LightningEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from lowdiff.errors import InputError
+from lowdiff.errors import DivergedError, InputError
 from lowdiff.training.callbacks import Bar, Checkpoints, Checks, Observer, Progress
 from lowdiff.training.module import ScoreModule
 from lowdiff.training.task import Task
@@ -43,6 +43,8 @@ def train(
     try:
         with trainer(options["accelerator"], callbacks) as lightning, torch.enable_grad():
             lightning.fit(module, range(progress.step, task.steps))
+    except torch.linalg.LinAlgError as error:
+        raise DivergedError("Training diverged: the weights are not finite. Lower trainer.lr.") from error
     finally:
         torch.set_flush_denormal(False)
     return module.cpu(), progress

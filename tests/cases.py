@@ -1,0 +1,82 @@
+"""Small problems and models, and formulas in the ambient space that share no code with the package."""
+
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.distributions import MultivariateNormal
+
+from lowdiff import assembly, runs
+from lowdiff.config import check, compose
+from lowdiff.fitting import Fit
+from lowdiff.job import complete
+from lowdiff.metrics import Case
+
+TINY = ["trainer.max_steps=40", "trainer.checks=2", "trainer.batch_size=64", "size=small"]
+QUIET = ["logger=csv", "metrics=fast", "report=false", "samples.n=16"]
+
+
+def rng(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def config_of(*overrides):
+    config = compose(["logger=csv", *overrides])
+    check(config)
+    return config
+
+
+def truth_of(*overrides):
+    return assembly.source_of(config_of(*overrides)).truth
+
+
+def fitted(*overrides):
+    """A synthetic run in memory, as a case."""
+    config = config_of(*overrides)
+    source = assembly.source_of(config)
+    fit = Fit.prepare(config, source, source.load())
+    return Case(assembly.assemble(fit.run(bar=False)), 0, source.truth, fit.reference)
+
+
+def exact(*overrides):
+    return fitted("network=exact", "data.n=64", *overrides)
+
+
+def run_in(folder, *overrides):
+    """A whole job in this process."""
+    config = config_of(*overrides)
+    with runs.claimed(folder, config, "out"):
+        return complete(config, folder, bar=False)
+
+
+def program(name):
+    return str(Path(sys.executable).with_name(f"lowdiff-{name}"))
+
+
+def shell(name, *arguments, **options):
+    return subprocess.run([program(name), *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+
+
+def low_rank(n=300, D=12, d=3, noise=0.05, seed=0):
+    generator = np.random.default_rng(seed)
+    return generator.normal(size=(n, d)) @ generator.normal(size=(d, D)) + noise * generator.normal(size=(n, D))
+
+
+def components(truth, t, remainder_at_zero=False):
+    """Weights, means and D x D covariances of x_t, for a latent made of Gaussians."""
+    latent, A = truth.latent, truth.basis
+    identity = torch.eye(len(A), dtype=torch.float64)
+    axes = torch.eye(latent.dim, dtype=torch.float64) if latent.axes is None else latent.axes
+    own = A @ axes @ torch.diag_embed(latent.variances) @ axes.mT @ A.T + truth.noise_std**2 * identity
+    covariances = math.exp(-t) * own - math.expm1(-t) * identity
+    if remainder_at_zero:
+        on = A @ A.T
+        covariances = on @ covariances @ on + truth.noise_std**2 * (identity - on)
+    return latent.weights, math.exp(-t / 2) * latent.means @ A.T, (covariances + covariances.mT) / 2
+
+
+def mixture_log_density(x, weights, means, covariances):
+    return (MultivariateNormal(means, covariances).log_prob(x[:, None]) + weights.log()).logsumexp(1)
