@@ -18,7 +18,7 @@ def settle(config: Config, values: dict[str, Any]) -> None:
             config["requested"] = [*config.get("requested", ()), key]
 
 
-def derive(config: Config, n: int, d: int, floorless: bool) -> None:
+def derive(config: Config, n: int, d: int, floorless: bool = False) -> None:
     """Settle all that follows from the number of rows, the latent dimension and the kind of spectrum."""
     schedule, size = config["schedule"], config["size"]
     if "theory" in schedule:

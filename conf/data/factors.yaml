@@ -1,0 +1,10 @@
+# @package _global_
+# A factor model whose noise differs by column (Chen, Xu, Xu and Zhang 2025), fitted like a file.
+data:
+  _target_: lowdiff.data.factors.FactorModel
+  n: 2048
+  columns: 2048
+  factors: 16
+  normalize: true
+model:
+  init: pca

@@ -1,0 +1,82 @@
+"""The measures of two published set-ups."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from lowdiff.config import build
+from lowdiff.data.factors import FactorModel
+from lowdiff.errors import require
+from lowdiff.linalg import complement, principal_axes
+from lowdiff.metrics.case import Case, Values
+from lowdiff.process import h, normal_like
+from lowdiff.samplers import last, path
+
+
+def covariance_ratio(case: Case, draws: int) -> Values:
+    """The Frobenius error of the rank-d covariance of generated rows, over that of all the rows given.
+
+    Factor analysis is fitted to the same rows, told d, and sampled alike.
+    """
+    from sklearn.decomposition import FactorAnalysis
+
+    source = build(case.model.record.config["data"], "data", seed=case.seed)
+    require(isinstance(source, FactorModel), "The covariance ratio needs data=factors.")
+    rows, true, generator = source.load().rows, source.loadings, case.stream("covariance")
+
+    def error(x: Tensor) -> float:
+        centred = x - x.mean(0)
+        variances, axes = principal_axes(lambda: [centred], *true.shape, generator)
+        own = axes * variances.sqrt()
+        return (
+            ((own.T @ own).square().sum() + (true.T @ true).square().sum() - 2 * (own.T @ true).square().sum())
+            .sqrt()
+            .item()
+        )
+
+    with warnings.catch_warnings(action="ignore"):
+        fit = FactorAnalysis(true.shape[1], max_iter=12, iterated_power=2, random_state=0).fit(rows.float().numpy())
+    W, noise = torch.tensor(fit.components_).double(), torch.tensor(fit.noise_variance_).double().sqrt()
+    classical = normal_like(W[:, 0].expand(draws, -1), generator) @ W + noise * normal_like(
+        noise.expand(draws, -1), generator
+    )
+    given = error(rows)
+    return {
+        "covariance_ratio": error(case.sample(draws)) / given,
+        "covariance_ratio_factor_analysis": error(classical) / given,
+    }
+
+
+def guidance(case: Case, strength: float, draws: int) -> Values:
+    """Guo et al.'s reward 10 - (theta'x - 3)^2, where theta has length 1 on the true subspace and 9 off it.
+
+    Our guidance stands beside the plain gradient of the reward at x_t. `reward` is that of a sample's projection
+    on the subspace, which is what can really be had; `off_subspace` is its length off it over that on it.
+    """
+    assert case.truth
+    model, A, generator = case.model, case.truth.basis, case.stream("guidance")
+    require(A.shape[0] > A.shape[1], "The guidance study needs data.ambient_dim above data.latent_dim.")
+    off = complement(normal_like(A[:, 0], generator), A)
+    on = A @ normal_like(A[0], generator)
+    theta = on / on.norm() + 9 * off / off.norm()
+
+    def reward(s: Tensor) -> Tensor:
+        return 10 - (s - 3) ** 2
+
+    def plainly_guided(x: Tensor, t: Tensor) -> Tensor:
+        """Damped as ours is, by the curvature along the gradient."""
+        push = strength * h(t) * 2 / (1 + 2 * strength * h(t) * (theta @ theta))
+        return x + h(t) * model.form(x, t[0]) + push * (3 - x @ theta)[:, None] * theta
+
+    start = normal_like(theta.expand(draws, -1), generator)
+    samples = {
+        "": model.sample(draws, case.seed, reward=reward, strength=strength, features=theta).double(),
+        "_plain": last(path(plainly_guided, start, model.sampler.plan(model.schedule), generator)),
+    }
+    values = {}
+    for suffix, x in samples.items():
+        values[f"reward{suffix}"] = reward(x @ A @ (A.T @ theta)).mean().item()
+        values[f"off_subspace{suffix}"] = (complement(x, A).norm(dim=1) / (x @ A).norm(dim=1)).mean().item()
+        values[f"drift{suffix}"] = (x @ off / off.norm()).mean().abs().item()
+    return values
