@@ -12,7 +12,7 @@ study:
     metrics=full metrics.tv=null metrics.w2=null
   grids:
     bounded: >-
-      size.gamma=1,3,10,30,1000 data.n=32,512 lipschitz.strength=0 trainer.weight_decay=0 trainer.keep=last
+      size.gamma=1,3,10,100 data.n=32,512 lipschitz.strength=0 trainer.weight_decay=0 trainer.keep=last
     free: lipschitz.strength=0 trainer.weight_decay=0 trainer.keep=last
     defaults: ""
     exact: network=exact

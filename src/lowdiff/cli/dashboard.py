@@ -40,6 +40,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         import wandb
 
         try:
-            print(workspace(results, entity or wandb.Api().default_entity, project, groups).save().url)
+            print(workspace(results, entity or str(wandb.Api().default_entity), project, groups).save().url)
         except Exception as error:
             raise LowdiffError(f"W&B did not save the dashboard: {error}") from error

@@ -24,7 +24,7 @@ def workspace(results: Results, entity: str, project: str, groups: list[str]) ->
         x, y, title = results.finished[key], results.finished[metric].dropna(), f"{metric} against {key}"
         if any(isinstance(value, str) for value in x):
             return wr.BarPlot(title=title, metrics=[wr.SummaryMetric(metric)], groupby=wr.Config(_path(key)))
-        logs = {"log_x": bool(x.dropna().min() > 0), "log_y": bool(y.min() > 0)}
+        logs: dict[str, Any] = {"log_x": bool(x.dropna().min() > 0), "log_y": bool(y.min() > 0)}
         return wr.ScatterPlot(title=title, x=wr.Config(_path(key)), y=wr.SummaryMetric(metric), **logs)
 
     keys = [key for key in results.keys if key != "sweep"]
