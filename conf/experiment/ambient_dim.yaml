@@ -25,7 +25,8 @@ study:
            y: score_error, guides: {Theorem 2's term in D: "data.ambient_dim / schedule.t0
              * data.n ** (-(data.latent_dim + 3) / (data.latent_dim + 5))"}}
         - {title: TV, by: network, x: data.ambient_dim, y: tv}
-        - {title: Time, where: {network: [scaled, unstructured]}, by: network, x: data.ambient_dim, y: train_seconds}
+        - {title: Time, where: {network: [scaled, unstructured]}, by: network, x: data.ambient_dim,
+           y: job_cpu_seconds, y_label: CPU seconds of the whole job}
   findings:
     - {claim: "Theorem 2: the score error grows at most linearly in D.",
        where: {network: scaled}, x: data.ambient_dim, y: score_error, slope_at_most: 1}

@@ -8,7 +8,7 @@ study:
   grids:
     trained: >-
       data.latent_dim=1,2,4 data.ambient_dim=16,256 size.M=4,8,16,32,64 size.L=4 network=relu loss=exact
-      data.n=32768 trainer.max_steps=1500 trainer.weight_decay=0 lipschitz.strength=0 trainer.checks=4
+      data.n=32768 trainer.max_steps=1200 trainer.weight_decay=0 lipschitz.strength=0 trainer.checks=4
       latent.min_std=0.4 latent.max_std=0.4 metrics=fast metrics.lipschitz=null
     built: >-
       data.latent_dim=1,2 metrics=construction metrics.construction.cells=8,16,32,64,128 network=exact

@@ -11,8 +11,8 @@ study:
       metrics.tv.draws=16384 metrics.tv.cells=32 metrics.w2=null metrics.constants=null metrics.lipschitz=null
     gaussian_step: sampler.steps=8,32,128,512,2048 network=exact latent=gaussian metrics=closed_form
     horizon: >-
-      schedule.T=1.5,2.5,3.5,4.5 sampler.steps=16384 network=exact latent=gaussian metrics=closed_form
-    stop: schedule.t0=0.003,0.03,0.3 sampler.steps=16384 network=exact latent=gaussian metrics=closed_form
+      schedule.T=1.5,2.25,3,3.75 sampler.steps=8192 network=exact latent=gaussian metrics=closed_form
+    stop: schedule.t0=0.003,0.03,0.3 sampler.steps=8192 network=exact latent=gaussian metrics=closed_form
   labels:
     (schedule.T - schedule.t0) / sampler.steps: mean step, eta
     tv_closed_form: TV, by Pinsker's bound
@@ -31,11 +31,11 @@ study:
         - {title: Mixture, grid: step, by: [sampler, network], x: &eta (schedule.T - schedule.t0) / sampler.steps,
            y: tv, guides: {floor: tv_floor}}
         - {title: "Gaussian, exact score", grid: gaussian_step, by: sampler, x: *eta, y: tv_closed_form}
-        - {title: "Gaussian, 16,384 steps", grid: horizon, by: sampler, x: schedule.T, y: tv_closed_form, log: y,
+        - {title: "Gaussian, 8,192 steps", grid: horizon, by: sampler, x: schedule.T, y: tv_closed_form, log: y,
            guides: {exp(-T): exp(-schedule.T)}}
         - {title: "Off the subspace, t0 = 0.01", grid: gaussian_step, by: sampler, x: *eta, y: orthogonal_variance,
            guides: {e (t0 + eta): orthogonal_variance_bound}}
-        - {title: "Off the subspace, 16,384 steps", grid: stop, by: sampler, x: schedule.t0, y: orthogonal_variance,
+        - {title: "Off the subspace, 8,192 steps", grid: stop, by: sampler, x: schedule.t0, y: orthogonal_variance,
            guides: {e t0: exp(1) * schedule.t0}}
   findings:
     - claim: "Lemma 4: the TV that Euler's step adds falls at least as sqrt(eta). A Gaussian, in closed form."

@@ -9,8 +9,8 @@ study:
     latent.min_std=0.1 latent.max_std=0.1 report=false samples.n=16 sampler.steps=32
     metrics.tv.draws=16384 metrics.tv.cells=64 metrics.constants=null metrics.lipschitz=null
   grids:
-    learned: data.n=64,256,1024,4096
-    exact: network=exact data.n=4096
+    learned: data.n=32,128,512,2048
+    exact: network=exact data.n=2048
   labels:
     w2_bias: W2(P_t0, P_z)
     tv + w2_bias: TV + bias

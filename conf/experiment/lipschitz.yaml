@@ -8,7 +8,7 @@ study:
     copying.
   common: >-
     seed=0,1,2 network=relu,scaled data.n=32,128,512,2048 data.ambient_dim=16 latent.min_std=0.3 latent.max_std=0.3
-    trainer.max_steps=800 trainer.checks=8 report=false samples.n=16 sampler.steps=24
+    trainer.max_steps=640 trainer.checks=8 report=false samples.n=16 sampler.steps=24
     metrics=full metrics.tv=null metrics.w2=null
   grids:
     bounded: >-

@@ -113,8 +113,9 @@ def _hand_over(arguments: list[str], config_dir: str | None) -> None:
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
 
 
+@command("lowdiff-train")
 def task(composed: DictConfig) -> None:
-    """A single run."""
+    """A single run. It ends its own failures, before Hydra can add a line to them."""
     launch = HydraConfig.get()
     folder, config = Path(launch.runtime.output_dir), config_of(composed, launch)
     require(not config.get("study"), f"experiment={config['options']['experiment']} is a study of many runs: add -m.")
