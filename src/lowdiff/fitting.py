@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -84,7 +85,10 @@ class Fit:
             coordinates = as_given(rows, train, model["latent_dim"], model["init"], seed)
         derive(config, len(rows), coordinates.basis.shape[1], coordinates.floorless)
         sampler_of(config)
-        return cls(config, data, source.truth, rows, train, held, coordinates, conditions)
+        fit = cls(config, data, source.truth, rows, train, held, coordinates, conditions)
+        if not is_exact(config):
+            _ = fit.task  # building it refuses a bad network or loss
+        return fit
 
     def reference(self) -> dict[str, Tensor]:
         """Rows to evaluate against, up to a bounded size."""
@@ -98,6 +102,7 @@ class Fit:
         """All that decides the weights."""
         return training_settings(self.config) | {"the data": self.config.get("data_fingerprint")}
 
+    @cached_property
     def task(self) -> Task:
         config, trainer, columns = self.config, self.config["trainer"], self.coordinates.columns
         rows, basis = self.rows, self.coordinates.basis
@@ -130,7 +135,7 @@ class Fit:
         facts = self._facts()
         if is_exact(self.config):
             return Record(self.config, facts | {"training": {"train_seconds": 0.0}}, {}, [])
-        task = self.task()
+        task = self.task
         from lowdiff.training.loop import train
 
         trainer = self.config["trainer"]

@@ -58,7 +58,7 @@ def _record(fit: Fit, folder: Path, tracker: Tracker, bar: bool) -> Record:
     """The trained model: this folder's, that of the run to reuse, or a new one."""
     origin = folder if (folder / runs.WEIGHTS).exists() else fit.config["reuse"]
     if origin:
-        record = replace(Record.read(Path(origin)), config=fit.config)
+        record = replace(Record.read(Path(str(origin))), config=fit.config)
         require_same(record.facts["settings"], fit.settings, f"The run in {origin}")
         for row in record.history:
             tracker.log(row)

@@ -44,7 +44,7 @@ def bind(node: Config, key: str, **offered: Any) -> Callable[..., Any]:
     except ImportError as error:
         raise InputError(f"{key}._target_ cannot be imported: {str(error).splitlines()[1]}") from error
     parameters = inspect.signature(target).parameters
-    hints = get_type_hints(target.__init__ if inspect.isclass(target) else target)
+    hints = get_type_hints(target.__init__ if inspect.isclass(target) else target, include_extras=True)
     settings = {name: value for name, value in node.items() if not name.startswith("_")}
     for name, value in settings.items():
         require(

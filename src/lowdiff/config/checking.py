@@ -89,7 +89,7 @@ class Schedule(Section):
 
 class Logger(Section):
     wandb: bool
-    project: str = ""
+    project: str = "lowdiff"
     entity: str | None = None
     group: str | None = None
     upload_data: bool = False
@@ -120,6 +120,7 @@ def check(config: Config) -> None:
             require(value != "auto" or derivable, f"{group}.{key}=auto needs {group}=theory.")
     if config["data"].get("path") is not None:  # so that resuming works from any folder
         config["data"]["path"] = str(Path(str(config["data"]["path"])).expanduser().absolute())
+    require("project" in config["logger"] or not config["logger"]["wandb"], "To mirror a run, choose logger=wandb.")
     t0, T, eta = (config["schedule"][key] for key in ("t0", "T", "eta"))
     if "auto" not in (t0, T):
         require(t0 < T, f"schedule.t0={t0:g} must be below schedule.T={T:g}.")
@@ -137,15 +138,8 @@ def check_overrides(configs: Sequence[Config], overrides: Sequence[str]) -> None
 
 def _why_ignored(config: Config, key: str) -> str | None:
     data, model = config["data"], config["model"]
-    fitting = (
-        "model",
-        "size",
-        "loss",
-        "lipschitz",
-        "trainer.lr",
-        "trainer.weight_decay",
-        "trainer.batch_size",
-    )
+    steps = ("lr", "weight_decay", "batch_size", "max_steps", "keep", "checks")
+    fitting = ("model", "size", "loss", "lipschitz", *(f"trainer.{name}" for name in steps))
     penalty = [f"lipschitz.{name}" for name in Lipschitz.model_fields if name != "strength"]
     rules = [
         ("latent_dim" not in data, ["latent"], f"data={config['options']['data']} has no latent to choose"),

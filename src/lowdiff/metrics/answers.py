@@ -4,11 +4,11 @@ import torch
 
 from lowdiff import questions
 from lowdiff.conditioning.posterior import Effort
-from lowdiff.metrics.case import Case, Values
+from lowdiff.metrics.case import Case, SmallCount, Values
 from lowdiff.streams import derive
 
 
-def imputation(case: Case, rows: int, draws: int) -> Values:
+def imputation(case: Case, rows: SmallCount, draws: SmallCount) -> Values:
     """Hide half of the cells of held-out rows at random, and fill them.
 
     The error is the RMSE of the draws' mean, in each column's standard deviations, beside that of the column's
@@ -37,7 +37,7 @@ def imputation(case: Case, rows: int, draws: int) -> Values:
     }
 
 
-def likelihood(case: Case, rows: int) -> Values:
+def likelihood(case: Case, rows: SmallCount) -> Values:
     """The median log density of held-out rows, beside the classical fits', which are given no labels."""
     held = case.rows["held"][:rows].double()
     if not len(held) or len(case.model.form.mean) > 128:

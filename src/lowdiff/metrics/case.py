@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from annotated_types import Interval
 from torch import Tensor
 
 from lowdiff.draws import BATCH
@@ -17,6 +18,8 @@ from lowdiff.streams import derive, stream
 from lowdiff.truth import Truth
 
 Values = dict[str, Any]
+Count = Annotated[int, Interval(ge=2, le=1_000_000)]
+SmallCount = Annotated[int, Interval(ge=2, le=10_000)]  # for what costs its square
 
 
 @dataclass(frozen=True)

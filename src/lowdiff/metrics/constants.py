@@ -3,14 +3,14 @@
 import torch
 
 from lowdiff import theory
-from lowdiff.metrics.case import Case, Values
+from lowdiff.metrics.case import Case, Count, Values
 from lowdiff.networks import Trained
 from lowdiff.process import diffuse
 from lowdiff.slopes import jacobians, largest_norm
 from lowdiff.streams import derive
 
 
-def lipschitz(case: Case, draws: int) -> Values:
+def lipschitz(case: Case, draws: Count) -> Values:
     """The largest slopes of f in z and in t over diffused latents, and bounds that hold everywhere."""
     model, d = case.model, len(case.model.form.mean)
     if d > 256:  # a Jacobian takes d backward passes

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from lowdiff.metrics.case import Case, Values
+from lowdiff.metrics.case import Case, Count, SmallCount, Values
 from lowdiff.process import Schedule, diffuse
 from lowdiff.samplers import forward_flow, last, path
 
@@ -19,11 +19,15 @@ def _true_latents(case: Case, n: int, generator: torch.Generator, t: float = 0.0
 
 def cell_distance(a: Tensor, b: Tensor, centres: Tensor) -> float:
     """The TV between two samples' histograms over the cells of the nearest centre."""
-    shares = [torch.cdist(x, centres).argmin(1).bincount(minlength=len(centres)) / len(x) for x in (a, b)]
+    shares = [
+        torch.cat([torch.cdist(part, centres).argmin(1) for part in x.split(4096)]).bincount(minlength=len(centres))
+        / len(x)
+        for x in (a, b)
+    ]
     return (shares[0] - shares[1]).abs().sum().item() / 2
 
 
-def total_variation(case: Case, draws: int, cells: int) -> Values:
+def total_variation(case: Case, draws: Count, cells: SmallCount) -> Values:
     """A histogram's TV between P_t0 and the aligned latents. Cells hide detail, and sampling noise adds the floor."""
     generator, t0 = case.stream("tv"), case.model.schedule.t0
     centres = _true_latents(case, cells, generator, t0)
@@ -43,7 +47,7 @@ def w2(a: Tensor, b: Tensor) -> float:
     return math.sqrt(emd2([], [], torch.cdist(a, b).square().numpy(), numItermax=10**7))
 
 
-def wasserstein(case: Case, draws: int) -> Values:
+def wasserstein(case: Case, draws: SmallCount) -> Values:
     """W2 from the aligned latents to P_z, and the bias W2(P_t0, P_z) of stopping early.
 
     Two samples would drown the bias in their floor, so it is the cost of one coupling: the probability flow
@@ -64,7 +68,7 @@ def nearest(x: Tensor, rows: Tensor) -> Tensor:
     return torch.cat([torch.cdist(block, rows).amin(1) for block in x.split(256)])
 
 
-def memorisation(case: Case, draws: int) -> Values:
+def memorisation(case: Case, draws: Count) -> Values:
     """The median distance to the nearest training row, generated latents over fresh ones. Below 1 is copying."""
     assert case.truth
     train = case.rows["train"].double() @ case.truth.basis

@@ -9,12 +9,12 @@ from lowdiff.config import build
 from lowdiff.data.factors import FactorModel
 from lowdiff.errors import require
 from lowdiff.linalg import complement, principal_axes
-from lowdiff.metrics.case import Case, Values
+from lowdiff.metrics.case import Case, Count, Values
 from lowdiff.process import h, normal_like
 from lowdiff.samplers import last, path
 
 
-def covariance_ratio(case: Case, draws: int) -> Values:
+def covariance_ratio(case: Case, draws: Count) -> Values:
     """The Frobenius error of the rank-d covariance of generated rows, over that of all the rows given.
 
     Factor analysis is fitted to the same rows, told d, and sampled alike.
@@ -48,7 +48,7 @@ def covariance_ratio(case: Case, draws: int) -> Values:
     }
 
 
-def guidance(case: Case, strength: float, draws: int) -> Values:
+def guidance(case: Case, strength: float, draws: Count) -> Values:
     """Guo et al.'s reward 10 - (theta'x - 3)^2, where theta has length 1 on the true subspace and 9 off it.
 
     Our guidance stands beside the plain gradient of the reward at x_t. `reward` is that of a sample's projection

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lowdiff.linalg import block_rows, complement, orthonormalize
-from lowdiff.metrics.case import Case, Values
+from lowdiff.metrics.case import Case, Count, Values
 from lowdiff.metrics.subspace import distance
 from lowdiff.process import Schedule, alpha, diffuse, h
 from lowdiff.score import Score
@@ -56,7 +56,7 @@ def summary(errors: Tensor, t: Tensor, weights: Tensor) -> Values:
     }
 
 
-def score_error(case: Case, draws: int) -> Values:
+def score_error(case: Case, draws: Count) -> Values:
     """1 / (T - t0) times the integral of E|s - true score|^2, and the bound on TV that follows from it.
 
     The bound is Lemma 4's, by Girsanov and Pinsker, for the continuous process on the true subspace. It takes
@@ -64,7 +64,7 @@ def score_error(case: Case, draws: int) -> Values:
     """
     assert case.truth
     schedule, exact = case.model.schedule, case.truth.score
-    t, weights = schedule.quadrature(max(2, draws))
+    t, weights = schedule.quadrature(draws)
     values = summary(latent_squared_errors(case.model.form, case.truth, t, case.stream("score")), t, weights)
     signal, d = math.exp(-schedule.T), len(exact.mean)
     second_moment = (exact.covariance.trace() + exact.mean.square().sum()).item()

@@ -57,7 +57,7 @@ def _images(real: Tensor, drawn: Tensor, shape: list[int]) -> bytes:
         if len(shape) == 3:
             images = images.mean(2 if shape[0] < shape[2] else 4)
         grid = torch.nn.functional.pad(images, (0, 1, 0, 1)).permute(0, 2, 1, 3).flatten(2).flatten(0, 1)
-        panel.imshow(grid, cmap="gray_r", vmin=0, vmax=1)
+        panel.imshow(grid.numpy(), cmap="gray_r", vmin=0, vmax=1)
         panel.set_title(name)
         panel.axis("off")
     return png(figure)
@@ -74,7 +74,7 @@ def _marginals(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | No
         centre = both.median().item() if both.abs().max() > 1e9 * both.std() else 0.0
         edges = torch.linspace(both.min() - centre, both.max() - centre, 26, dtype=torch.float64)
         for values, name, colour in zip(both - centre, ("real", "generated"), (REAL, MODEL), strict=True):
-            panel.stairs(torch.histogram(values, edges).hist, edges, label=name, color=colour)
+            panel.stairs(torch.histogram(values, edges).hist.numpy(), edges.numpy(), label=name, color=colour)
         names = case.model.layout.names
         panel.set(title=literal(names[column][:24] if names else f"column {column}"), yticks=[])
         panel.locator_params(nbins=3)
@@ -88,7 +88,7 @@ def _correlations(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes |
     real, drawn = correlations(real), correlations(drawn)
     figure, axes = panels(3, height=2.9)
     for panel, matrix, name in zip(axes, (real, drawn, drawn - real), ("Real", "Generated", "Difference"), strict=True):
-        image = panel.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+        image = panel.imshow(matrix.numpy(), cmap="RdBu_r", vmin=-1, vmax=1)
         panel.set(title=name, xticks=[], yticks=[])
     figure.colorbar(image, ax=axes, shrink=0.8)
     return "Correlations between columns (of up to 128, evenly spaced).", png(figure)

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -104,8 +105,10 @@ class Checkpoints(pl.Callback):
                 "module": module.state_dict(),
                 "optimizer": module.optimizer.state_dict(),
             }
-            with atomic(self.path) as scratch, scratch.open("wb") as file:
-                torch.save(state, file)
+            content = BytesIO()  # torch would report a full disk as a RuntimeError about its archive
+            torch.save(state, content)
+            with atomic(self.path) as scratch:
+                scratch.write_bytes(content.getbuffer())
             self.saved_at = time.monotonic()
 
 
