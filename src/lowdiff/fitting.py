@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from lowdiff.assembly import assemble, is_exact, network_of, sampler_of, schedule_of
+from lowdiff.columns import Columns
 from lowdiff.config import Config, build, training_settings
 from lowdiff.data import Dataset, Source
 from lowdiff.data.coordinates import Coordinates, as_given, blocks, isotropic_remainder, normalized, survey
@@ -21,7 +22,7 @@ from lowdiff.data.gaps import fill_gaps
 from lowdiff.data.split import split
 from lowdiff.errors import require
 from lowdiff.labels import Conditions
-from lowdiff.linalg import block_rows, moments, orthonormalize
+from lowdiff.linalg import block_rows, complement, moments, orthonormalize
 from lowdiff.margins import Margins
 from lowdiff.metrics.score import true_errors
 from lowdiff.networks import Network, Trained
@@ -145,7 +146,7 @@ class Fit:
             figures["held_out_loss"] = module.kept_loss.item()
         tensors = self._tensors(task, module.kept, orthonormalize(module.kept_basis.double()))
         record = Record(self.config, facts | {"training": figures}, tensors, progress.history)
-        return self._with_margins(record) if self.coordinates.columns else record
+        return self._with_margins(record, self.coordinates.columns) if self.coordinates.columns else record
 
     def _facts(self) -> dict[str, Any]:
         spectrum, reason = self.coordinates.spectrum, self.coordinates.reason
@@ -195,9 +196,11 @@ class Fit:
             tensors["labels"] = seen[seen[:, 0].argsort()]
         return tensors
 
-    def _with_margins(self, record: Record) -> Record:
+    def _with_margins(self, record: Record, columns: Columns) -> Record:
         given = self.data.rows
         drawn = assemble(record).sample(max(128, min(4096, 2**23 // given.shape[1])), seed=record.config["seed"])
         some = given[self.train[: len(drawn)]].double()
-        margins = Margins.fit(blocks(given, torch.arange(len(given))), some, drawn.flatten(1))
+        y = columns.standardize(drawn.flatten(1))
+        loose = columns.widen(complement(y, columns.basis).var(0) / y.var(0)) > 0.5
+        margins = Margins.fit(blocks(given, torch.arange(len(given))), some, drawn.flatten(1), loose)
         return replace(record, tensors=record.tensors | prefixed("margins", vars(margins)))

@@ -25,12 +25,15 @@ class Margins:
     target: Tensor  # (k, knots), the data's
 
     @classmethod
-    def fit(cls, blocks: Iterable[Tensor], rows: Tensor, drawn: Tensor) -> "Margins":
+    def fit(cls, blocks: Iterable[Tensor], rows: Tensor, drawn: Tensor, loose: Tensor) -> "Margins":
         """The rules that all `blocks` of rows keep to, and maps from the model's `drawn` rows to some of the `rows`.
 
-        A column's extreme is a bound if 2% of its values, and at least three, equal it. Zero is a bound of a
-        column that keeps to one side of it. A column gets a map if 1% of the draws cross a bound, or if a
-        Kolmogorov-Smirnov test clearly tells them from the rows. NaN is passed over.
+        A column's extreme is a bound if 2% of its values, and at least five, equal it. Zero is a bound of a
+        column that keeps to one side of it. NaN is passed over.
+
+        A map would put a kink between columns that move together. So a column gets one only if its values pile up
+        at a bound, or if it is `loose`, mostly off the subspace, and a Kolmogorov-Smirnov test tells its draws
+        from its rows.
         """
         low, high = rows.new_full(rows.shape[1:], torch.inf), rows.new_full(rows.shape[1:], -torch.inf)
         whole = torch.ones_like(low, dtype=torch.bool)
@@ -38,19 +41,19 @@ class Margins:
             low, high = low.minimum(x.nan_to_num(torch.inf).amin(0)), high.maximum(x.nan_to_num(-torch.inf).amax(0))
             whole &= (x.frac().nan_to_num() == 0).all(0)
         seen = (~rows.isnan()).sum(0)
-        pile, varying = (0.02 * seen).clamp_min(3), low < high
-        lower = torch.where((rows == low).sum(0) >= pile, low, torch.where(low >= 0, 0, -torch.inf))
-        upper = torch.where((rows == high).sum(0) >= pile, high, torch.where(high <= 0, 0, torch.inf))
+        pile, varying = (0.02 * seen).clamp_min(5), low < high
+        at_low, at_high = (rows == low).sum(0) >= pile, (rows == high).sum(0) >= pile
+        lower = torch.where(at_low, low, torch.where(low >= 0, 0, -torch.inf))
+        upper = torch.where(at_high, high, torch.where(high <= 0, 0, torch.inf))
         index = ((whole | lower.isfinite() | upper.isfinite()) & varying).nonzero()[:, 0]
 
-        crossing = ((drawn < lower) | (drawn > upper)).sum(0) > 0.01 * len(drawn)
         real, own = rows.T.nan_to_num(torch.inf).sort().values, drawn.T.sort().values
         levels = torch.linspace(0, 1, KNOTS, dtype=torch.float64)
         source = own[:, (levels * (len(drawn) - 1)).round().long()]
         gap = (torch.searchsorted(real.contiguous(), source.contiguous()) / seen[:, None] - levels).abs().amax(1)
         limit = ((math.log(len(low)) / 2 + 3) * (1 / seen + 1 / len(drawn))).sqrt().clamp_min(0.05)
         gappy = seen < 0.9 * len(rows)  # the cells that were seen need not be typical of the column
-        mapped = ((crossing | (gap > limit)) & varying & ~gappy).nonzero()[:, 0]
+        mapped = ((at_low | at_high | (loose & (gap > limit))) & varying & ~gappy).nonzero()[:, 0]
         target = real[mapped].gather(1, (levels * (seen[mapped, None] - 1)).round().long())
         return cls(index, lower[index], upper[index], whole[index], mapped, source[mapped], target)
 

@@ -16,6 +16,8 @@ from lowdiff.streams import stream
 MOST_AXES = 128
 """Up to this many columns the model has their whole covariance. Beyond, the rest is independent noise."""
 MOST_FACTORS = 64
+ROWS_A_COMPONENT = 24
+"""With more components than one for every 24 rows, the network memorises before it has learned their shape."""
 MOST_UNSTRUCTURED = 4096
 LEAST_NOISE = 1e-14
 LATENT_VARIANCE = 2.5
@@ -104,8 +106,11 @@ def normalized(rows: Tensor, train: Tensor, dim: int | str, seed: int, labels: T
     rank, total = int((values > ROUNDING * values[0]).sum()), (std / scale)[varying].square().sum()
     require(wanted <= rank, f"model.latent_dim={dim} exceeds the rank of the training rows, which is {rank}.")
     if not found or found > MOST_FACTORS:
-        found, reason = None, "the spectrum has no floor of noise, so the network takes all the components that it can"
-    d = wanted or min(rank, found or max(1, min(count, MOST_FACTORS, n // 4)))
+        found, reason = (
+            None,
+            "the spectrum has no floor of noise, so the network takes as many components as the rows support",
+        )
+    d = wanted or min(rank, found or min(count, MOST_FACTORS, max(2, n // ROWS_A_COMPONENT)))
 
     floor = LEAST_NOISE * values[0].item()
     rest = max(floor, (total - values[:count].sum()).item() / (D - count)) if count < D else floor

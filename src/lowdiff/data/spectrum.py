@@ -29,7 +29,8 @@ def above_noise(values: Tensor, n: int, D: int) -> int:
 
 def exact_rank(values: Tensor, n: int, D: int) -> int | None:
     """The rank, if the rows lie exactly on a subspace that is well below both their count and their width."""
-    return len(values) if len(values) <= min(n / 2, 0.8 * D) else None
+    sheer = len(values) and values[-1] > 1000 * ROUNDING * values[0]  # not a slope that merely runs out of digits
+    return len(values) if sheer and len(values) <= min(n / 2, 0.8 * D) else None
 
 
 def noise_scales(y: Tensor, most: int) -> tuple[Tensor, bool]:

@@ -26,12 +26,13 @@ def imputation(case: Case, rows: SmallCount, draws: SmallCount) -> Values:
     # The k-th smallest of m draws has a share k / (m + 1) of the posterior below it, on average.
     ordered, k = filled.sort(0).values, max(1, round(0.05 * (draws + 1)))
     shown = {"true": true, "low": ordered[k - 1], "mean": filled.mean(0), "high": ordered[-k]}
+    fullest = (~true.isnan()).sum(1).argsort(descending=True, stable=True)[:2]
     return {
         "impute_error": (shown["mean"] - true)[hidden].square().mean().sqrt().item(),
         "impute_error_mean": true[hidden].square().mean().sqrt().item(),
         "impute_coverage": ((shown["low"] <= true) & (true <= shown["high"]))[hidden].double().mean().item(),
         "impute_example": {
-            name: [row[mask][:64].tolist() for row, mask in zip(x[:2], hidden, strict=False)]
+            name: [row[mask][:64].tolist() for row, mask in zip(x[fullest], hidden[fullest], strict=True)]
             for name, x in shown.items()
         },
     }

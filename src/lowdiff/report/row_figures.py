@@ -125,8 +125,11 @@ def _evidence(case: Case, numbers: dict[str, float], curves: Values) -> Iterator
         axes[0].set(title="Told from held-out rows", xlabel="accuracy (0.5 is ideal)")
         for name, label, colour in (("held_out", "held-out rows", REAL), ("samples", "samples", MODEL)):
             axes[1].ecdf(curves[f"distance_of_{name}"], label=label, color=colour)
-        axes[1].set(title="Nearest training row", xlabel="distance", ylabel="share of rows", xlim=(0, None))
-        axes[1].legend(loc="upper left")
+        reach = 2 * max(torch.tensor(curves[f"distance_of_{name}"]).quantile(0.75) for name in ("held_out", "samples"))
+        axes[1].set(
+            title="Nearest training row", xlabel="distance", ylabel="share of rows", xlim=(0, float(reach) or 1)
+        )
+        axes[1].legend(loc="lower right")
     caption = "Bars are two standard errors. Samples that copied training rows would lie left of the held-out rows."
     yield Picture("evidence", caption, png(figure))
 

@@ -35,6 +35,7 @@ LINES = {
     "lipschitz_t": ("Lipschitz constant in t", {"lipschitz_t_bound": "upper bound"}),
     "train_seconds": ("Seconds of training", {"kept_step": "weights of step"}),
 }
+CLASSICAL = {"gaussian": "A Gaussian", "mixture": "PCA with a Gaussian mixture"}
 
 
 def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
@@ -60,7 +61,7 @@ def verdicts(numbers: dict[str, float]) -> list[str]:
         lines.append("The classifier cannot tell samples from held-out rows.")
     else:
         lines.append(f"The classifier tells samples from held-out rows {own:.0%} of the time, so they differ.")
-    for name, label in (("gaussian", "A Gaussian"), ("mixture", "PCA with a Gaussian mixture")):
+    for name, label in sorted(CLASSICAL.items(), key=lambda item: numbers[f"c2st_{item[0]}"] > own - margin):
         if (other := numbers[f"c2st_{name}"]) <= own + margin:
             lines.append(f"{label} does {'better' if other < own - margin else 'as well'} here, by this test.")
             break
