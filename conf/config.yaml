@@ -30,7 +30,7 @@ trainer:
   batch_size: auto  # rows a step, a multiple of 32: 512, and 256 above d = 16
   lr: 0.01
   weight_decay: auto  # 4 / sqrt(n)
-  held_out: auto  # share of the rows, up to 2,048, that picks the weights: 0.1, and 0.05 from 4,096 rows
+  held_out: auto  # share of the rows, up to 2,048, that picks the weights: 0.05, or 0.1 of a small table
   keep: best  # best: the lowest held-out loss; last: the final weights
   checks: 16  # how often the held-out loss is measured
   checkpoint_seconds: 5
@@ -40,7 +40,7 @@ lipschitz:  # the penalty; size.gamma and size.gamma_t are the hard bounds
   strength: 1.0  # 0 turns it off
   gamma: 1.0
   gamma_t: 10.0
-  in_z: 100.0
+  in_z: 20.0
   in_t: 1.0
   curvature: 1.8
 

@@ -67,7 +67,7 @@ class Fit:
     def prepare(cls, config: Config, source: Source, data: Dataset) -> "Fit":
         seed, model, rows = config["seed"], config["model"], data.rows
         require(source.truth or not is_exact(config), "network=exact needs synthetic data, whose score is known.")
-        settle(config, {"trainer.held_out": 0.1 if len(rows) < 4096 else 0.05})
+        settle(config, {"trainer.held_out": 0.1 if data.normalize and len(rows) < 4096 else 0.05})
         train, held = split(data, config["trainer"]["held_out"], stream(seed, "split"))
         if any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1]))):
             require(data.normalize, "The rows have gaps, which data.normalize=false cannot take.")
