@@ -1,6 +1,6 @@
 # @package _global_
 study:
-  title: Errors fall with n at rates set by d (Theorems 2 and 3.2)
+  title: Errors against the sample size (Theorems 2 and 3.2)
   about: >-
     The latent is a mixture of eight Gaussians with one covariance, which meets Assumptions 1 to 3. The theory
     schedule sets t0 and T from n. Both schedules sample with 24 second-order steps, and the exact score's curve
@@ -61,3 +61,9 @@ study:
     - {claim: "The slopes show statistics, not the step budget: at the largest n, the error hardly moves with steps.",
        grid: budget, by: data.latent_dim, x: trainer.max_steps, y: score_error,
        slope_at_least: -0.25, slope_at_most: 0.25}
+  tables:
+    - title: More steps against more rows
+      grid: [fixed, budget]
+      where: {data.latent_dim: [2, 8], data.n: [2048, 8192]}
+      by: [data.latent_dim, data.n, trainer.max_steps]
+      columns: score_error
