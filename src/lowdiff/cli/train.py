@@ -52,6 +52,8 @@ PURPOSES = {
     "logger": "where it is mirrored",
     "experiment": "a study, with -m",
 }
+SHOWING = {"-c", "--cfg", "-i", "--info"}
+"""Hydra's flags that print and do not run. It refuses them beside -m."""
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -85,8 +87,8 @@ def _start(arguments: list[str], multirun: bool, config_dir: str | None) -> None
         options = saved_options(runs.read_config(Path(origin)), config_dir)
         arguments += [*(each for each in options if override_key(each) not in given), f"rerun={quoted(origin)}"]
     keys = set(map(override_key, arguments))
-    if any(each.startswith("-") for each in arguments):  # one of Hydra's own flags, such as --cfg
-        _hand_over(["-m"] * multirun + arguments, config_dir)
+    if flags := {each.partition("=")[0] for each in arguments if each.startswith("-")}:
+        _hand_over(["-m"] * (multirun and not flags & SHOWING) + arguments, config_dir)
     elif multirun:
         require("hydra.run.dir" not in keys, "hydra.run.dir would be ignored: a sweep's folder is hydra.sweep.dir.")
         _sweep(arguments, config_dir)
