@@ -104,6 +104,12 @@ def test_resume_runs_only_what_is_missing_also_in_a_moved_folder(tmp_path, train
     assert {row["status"] for row in table(folder)} == {"finished"}
 
 
+def test_a_sweep_can_start_from_a_runs_config(tmp_path):
+    assert lowdiff_train(*EXACT, "latent=ring", "latent.modes=3", f"hydra.run.dir={tmp_path}/one") is None
+    assert sweep(tmp_path / "s", f"rerun={tmp_path}/one", "seed=0,1") is None
+    assert numbers(tmp_path / "s/0") == numbers(tmp_path / "one") != numbers(tmp_path / "s/1")
+
+
 def test_resume_takes_no_code_from_the_folder(tmp_path):
     assert sweep(tmp_path / "s", *EXACT) is None
     job, mark = tmp_path / "s/0", tmp_path / "ran"

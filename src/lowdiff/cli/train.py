@@ -33,7 +33,7 @@ from omegaconf import DictConfig
 
 from lowdiff import runs
 from lowdiff.cli.shell import command, take
-from lowdiff.config import CONF, Config, check, check_overrides, use_config_dir
+from lowdiff.config import CONF, Config, check, check_overrides, compose, use_config_dir
 from lowdiff.config.composing import explained, quoted, saved_options
 from lowdiff.config.tree import override_key
 from lowdiff.errors import require
@@ -85,7 +85,9 @@ def _start(arguments: list[str], multirun: bool, config_dir: str | None) -> None
     if (origin := take(arguments, "rerun")) is not None:
         given = set(map(override_key, arguments))
         options = saved_options(runs.read_config(Path(origin)), config_dir)
-        arguments += [*(each for each in options if override_key(each) not in given), f"rerun={quoted(origin)}"]
+        defaults = saved_options(compose(), None)  # naming one that does not apply, such as a latent, is refused
+        arguments += [each for each in options if override_key(each) not in given and each not in defaults]
+        arguments.append(f"rerun={quoted(origin)}")
     keys = set(map(override_key, arguments))
     if flags := {each.partition("=")[0] for each in arguments if each.startswith("-")}:
         _hand_over(["-m"] * (multirun and not flags & SHOWING) + arguments, config_dir)
