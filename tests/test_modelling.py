@@ -1,5 +1,6 @@
 import random
 
+import hydra
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,3 +182,17 @@ def test_a_two_humped_column_that_follows_no_factor_keeps_its_humps():
     rows = np.c_[low_rank(1500, 20), generator.choice([-3, 3], 1500) + 0.3 * generator.normal(size=1500)]
     drawn = fit(rows).sample(2000, seed=0)[:, -1]
     assert (drawn.abs() < 1.5).double().mean() < 0.02
+
+
+def test_fit_works_inside_another_hydra_app():
+    with hydra.initialize(version_base="1.3"):
+        assert fit(low_rank()).sample(2).shape == (2, 12)
+        assert hydra.compose(overrides=["+mine=1"]) == {"mine": 1}
+
+
+def test_smooth_curves_come_back_smooth():
+    generator, x = np.random.default_rng(0), np.linspace(0, 1, 40)
+    level, fall = generator.choice([2, 7], (2, 200, 1)) + 0.3 * generator.normal(size=(2, 200, 1))
+    rows = level * (1 - x) + np.exp(fall / 4) * x + 1e-3 * generator.normal(size=(200, 40)).cumsum(1).cumsum(1)
+    drawn = fit(rows).sample(500, seed=0).numpy()
+    assert np.median(np.abs(np.diff(drawn, 2)).max(1)) < 2 * np.median(np.abs(np.diff(rows, 2)).max(1))

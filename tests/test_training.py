@@ -1,6 +1,9 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 from cases import TINY, fitted
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from lowdiff import fitting
 from lowdiff.errors import DivergedError
@@ -71,3 +74,22 @@ def test_the_smallest_problems_train(settings):
 def test_a_diverged_fit_fails():
     with pytest.raises(DivergedError, match="trainer.lr"):
         fitted(*TINY, "data.n=100", "data.ambient_dim=6", "trainer.lr=1e20")
+
+
+def test_a_step_never_reads_a_tensor_on_the_host(monkeypatch):
+    """On a GPU each such read would wait for the device. Calibration, in a few early steps, may."""
+    seen, step = set(), module.ScoreModule.training_step
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            seen.add(operation.overloadpacket.__name__)
+            return operation(*args, **(kwargs or {}))
+
+    def recorded(self, number):
+        with nullcontext() if number in (0, 30, *module.CALIBRATIONS) else Recorder():
+            step(self, number)
+
+    monkeypatch.setattr(module.ScoreModule, "training_step", recorded)
+    fitted(*TINY, "data.n=100", "data.ambient_dim=6", "model.basis_steps=30")
+    assert {"addmm", "linalg_qr"} <= seen
+    assert not seen & {"_local_scalar_dense", "item", "nonzero", "_linalg_check_errors", "masked_select", "equal"}
