@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch.distributions import MultivariateNormal
 
-from lowdiff import assembly, runs
+from lowdiff import runs
 from lowdiff.config import check, compose
-from lowdiff.fitting import Fit
-from lowdiff.job import complete
+from lowdiff.experiment import assembly
+from lowdiff.experiment.fitting import Fit
+from lowdiff.experiment.job import complete
 from lowdiff.metrics import Case
 
 TINY = ["trainer.max_steps=40", "trainer.checks=2", "trainer.batch_size=64", "size=small"]

@@ -158,7 +158,7 @@ def test_labels_steer_samples_and_fillings():
     assert model.sample(2000, seed=0)[:, 0].mean().item() == pytest.approx(rows[:, 0].mean(), abs=0.2)
     own, other = ({"kind": labels[:20], "size": size[:20]} for labels in (kind, np.where(kind == "oak", "elm", "oak")))
     assert (model.log_prob(rows[:20], own) > model.log_prob(rows[:20], other)).all()
-    with pytest.raises(InputError, match="no class 'ash'. It has: elm, oak"):
+    with pytest.raises(InputError, match=r"no class 'ash'\. It has: elm, oak"):
         model.sample(1, y=y | {"kind": "ash"})
     with pytest.warns(UserWarning, match="size=40 is far outside"):
         model.sample(1, y=y | {"size": 40})

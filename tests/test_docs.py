@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from cases import config_of
 
-from lowdiff import fitting, planning
 from lowdiff.config import CONF, leaves
+from lowdiff.experiment import fitting, planning
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -51,8 +51,16 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_names_every_key_and_option():
     text = (ROOT / "docs" / "config.md").read_text()
-    keys = [key for key in leaves(config_of()) if not re.search(r"_target_|^(options|format|latent|metrics|loss|network|logger)", key)]
-    options = [path.stem for group in ("data", "latent", "network", "size", "loss", "sampler") for path in (CONF / group).iterdir()]
+    keys = [
+        key
+        for key in leaves(config_of())
+        if not re.search(r"_target_|^(options|format|latent|metrics|loss|network|logger)", key)
+    ]
+    options = [
+        path.stem
+        for group in ("data", "latent", "network", "size", "loss", "sampler")
+        for path in (CONF / group).iterdir()
+    ]
     assert [name for name in (*keys, *options) if f"`{name}`" not in text] == []
 
 

@@ -6,7 +6,8 @@ import pytest
 from hydra.core.utils import JobReturn
 from sweep_folders import COMMAND, EXACT, TRAINED, lowdiff_train, numbers, skip_drawing, sweep, table, wait_for
 
-from lowdiff import fitting, runs
+from lowdiff import runs
+from lowdiff.experiment import fitting
 from lowdiff.sweeps import launching
 
 JOBS = [*TRAINED, "trainer.max_steps=250", "trainer.checkpoint_seconds=0.05", "seed=0,1,2"]

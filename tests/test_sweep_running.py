@@ -7,7 +7,8 @@ import pytest
 import yaml
 from sweep_folders import EXACT, FAST, TRAINED, lowdiff_train, numbers, skip_drawing, sweep, table
 
-from lowdiff import fitting, runs
+from lowdiff import runs
+from lowdiff.experiment import fitting
 
 STUDY = """# @package _global_
 study:

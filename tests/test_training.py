@@ -5,8 +5,8 @@ import torch
 from cases import TINY, fitted
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lowdiff import fitting
 from lowdiff.errors import DivergedError
+from lowdiff.experiment import fitting
 from lowdiff.metrics.score import score_error
 from lowdiff.metrics.subspace import subspace_error
 from lowdiff.training import module
@@ -72,7 +72,7 @@ def test_the_smallest_problems_train(settings):
 
 
 def test_a_diverged_fit_fails():
-    with pytest.raises(DivergedError, match="trainer.lr"):
+    with pytest.raises(DivergedError, match=r"trainer\.lr"):
         fitted(*TINY, "data.n=100", "data.ambient_dim=6", "trainer.lr=1e20")
 
 

@@ -9,9 +9,10 @@ import wandb
 from offline_runs import offline_runs
 from sweep_folders import EXACT, TRAINED, lowdiff_train, sweep, table
 
-from lowdiff import runs, tracking
+from lowdiff import runs
 from lowdiff.cli import dashboard
 from lowdiff.config import leaves
+from lowdiff.experiment import tracking
 
 MIRRORED = [*TRAINED, "logger=wandb"]
 

@@ -86,9 +86,8 @@ def main():
     means = pd.DataFrame(rows).groupby(["problem", "method", "steps"], sort=False).mean()
     print(means.to_string(float_format="{:.4g}".format))
     ratios = means.xs(("lowdiff", "auto"), level=(1, 2)) / means.xs(("PCA + azula", "15000"), level=(1, 2))
-    print(
-        f"\nlowdiff over PCA + azula\n{ratios.round(2)}\ngeometric mean {ratios['error'].prod() ** (1 / len(ratios)):.2f}"
-    )
+    print(f"\nlowdiff over PCA + azula\n{ratios.round(2)}")
+    print(f"geometric mean {ratios['error'].prod() ** (1 / len(ratios)):.2f}")
     draw(means, arguments.out / "accuracy.png")
 
 

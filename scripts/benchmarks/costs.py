@@ -94,7 +94,7 @@ def questions():
         print(f"D = {D}: " + "; ".join(f"{name} {seconds(call):.3f} s" for name, call in calls.items()))
 
 
-def imputation(rows=64, draws=16, D=256):
+def imputation(rows=256, draws=16, D=256):
     """Beside azula's MMPS guidance, around the same trained score. Three cells of a row are seen, at d = 4."""
     import rivals
     from azula.denoise import Denoiser, DiracPosterior
@@ -136,9 +136,7 @@ def imputation(rows=64, draws=16, D=256):
         x = call()
         covered = ((x.amin(0) <= true) & (true <= x.amax(0)))[~seen].float().mean()
         error = (x.mean(0) - true)[~seen].square().mean().sqrt() / true.std()
-        print(
-            f"{name}: RMSE {error:.3f} std, range of 16 draws covers {covered:.2f} (0.88 is right), {seconds(call, 1):.2f} s"
-        )
+        print(f"{name}: RMSE {error:.3f} std, coverage {covered:.2f} (0.88 is right), {seconds(call, 1):.2f} s")
 
 
 def command(*words):
@@ -161,9 +159,7 @@ def commands():
             ["lowdiff-train", "--help"],
             ["lowdiff-sample", f"run={folder}/run", "n=1000", f"out={folder}/x.npy", "overwrite=true"],
         ):
-            print(
-                f"{' '.join(words[: 3 if words[0] == 'python' else 1])}: {min(command(*words)[0] for _ in range(5)):.2f} s"
-            )
+            print(f"{words[0]}: {min(command(*words)[0] for _ in range(5)):.2f} s")
         for n in (100_000, 1_000_000):
             figures = command("lowdiff-sample", f"run={folder}/run", f"n={n}", f"out={folder}/x.npy", "overwrite=true")
             print("{:,} samples: {:.1f} s, {:.2f} GB".format(n, *figures))
@@ -175,8 +171,8 @@ def scale():
         with TemporaryDirectory() as folder:
             common = ["lowdiff-train", "logger=csv", "trainer.max_steps=500"]
             synthetic = command(*common, f"data.n={n}", f"data.ambient_dim={D}", f"hydra.run.dir={folder}/a")
-            making = f"import lowdiff, numpy; numpy.save('{folder}/x.npy', lowdiff.problem(n={n}, ambient_dim={D}, noise_std=0.01).rows)"
-            command("python", "-c", making)
+            rows = f"lowdiff.problem(n={n}, ambient_dim={D}, noise_std=0.01).rows"
+            command("python", "-c", f"import lowdiff, numpy; numpy.save('{folder}/x.npy', {rows})")
             file = command(*common, "data=file", f"data.path={folder}/x.npy", f"hydra.run.dir={folder}/b")
             line = "n = {:,}, D = {:,}, {:.2f} GB: synthetic {:.0f} s, {:.2f} GB; file {:.0f} s, {:.2f} GB"
             print(line.format(n, D, 4 * n * D / 1e9, *synthetic, *file), flush=True)

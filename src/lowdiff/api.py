@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lowdiff import assembly, runs
+from lowdiff import runs
 from lowdiff.config import check, check_overrides, compose
 from lowdiff.config.composing import as_overrides
 from lowdiff.errors import require
+from lowdiff.experiment import assembly
 from lowdiff.model import Model
 
 
@@ -31,7 +32,7 @@ def fit(
         progress: Whether to show a progress bar.
         settings: Settings as values, such as seed=1 or trainer={"max_steps": 500}.
     """
-    from lowdiff import fitting, job
+    from lowdiff.experiment import fitting, job
 
     overrides = (*overrides, *as_overrides(settings))
     in_memory: dict[str, Any] = {"y": _columns(y)}

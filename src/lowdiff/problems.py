@@ -9,16 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lowdiff.assembly import schedule_of, source_of
 from lowdiff.config import check, compose
 from lowdiff.config.composing import as_overrides
 from lowdiff.config.tree import override_key, under
 from lowdiff.data import Source
 from lowdiff.errors import require
+from lowdiff.experiment.assembly import schedule_of, source_of
+from lowdiff.experiment.planning import derive
 from lowdiff.metrics.score import squared_errors, summary
 from lowdiff.metrics.subspace import distance
 from lowdiff.model import as_tensor
-from lowdiff.planning import derive
 from lowdiff.process import Schedule
 from lowdiff.streams import stream
 from lowdiff.truth import Truth

@@ -10,9 +10,10 @@ Runs that were made offline show once you have synced them with `wandb sync`.
 from collections.abc import Sequence
 from pathlib import Path
 
-from lowdiff import runs, tracking
+from lowdiff import runs
 from lowdiff.cli.shell import Arguments, command
 from lowdiff.errors import LowdiffError, require
+from lowdiff.experiment import tracking
 from lowdiff.files import write_text
 
 

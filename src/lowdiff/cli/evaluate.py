@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments = Arguments(__doc__, argv)
         run = Path(arguments.text("run", "outputs/my-run"))
         out = Path(arguments.text("out") or run / "evaluations" / f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}")
-        from lowdiff.job import reevaluate
+        from lowdiff.experiment.job import reevaluate
 
         print(table(reevaluate(run, out, arguments.overrides, arguments.config_dir)))
         print(f"Metrics: {out / runs.METRICS}\nReport:  {out / runs.REPORT}")

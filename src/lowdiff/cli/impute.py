@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         settings = {"seed": arguments.number("seed", None), "draws": arguments.number("draws", 1)}
         settings |= {key: value for key in ("particles", "steps") if (value := arguments.number(key, None)) is not None}
         require(not arguments.overrides, f"{' '.join(arguments.overrides)}: not a setting of this command.")
-        from lowdiff.assembly import load
+        from lowdiff.experiment.assembly import load
         from lowdiff.tables import Layout, check_output, read_for_filling, write_rows
 
         check_output(out, overwrite)

@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         n, seed = arguments.number("n", 1000), arguments.number("seed", None)
         overwrite, y = arguments.flag("overwrite"), arguments.labels()
         reward, strength = _function(arguments.text("reward")), arguments.number("strength", 1.0, float)
-        from lowdiff.assembly import load
+        from lowdiff.experiment.assembly import load
         from lowdiff.limits import require_disk
         from lowdiff.tables import check_output, write_rows
 

@@ -140,7 +140,7 @@ def _resume(folder: Path, overrides: list[str], config_dir: str | None) -> None:
 
 def _complete(config: Config, folder: Path, key: str | None) -> None:
     with runs.claimed(folder, config, key):
-        from lowdiff import job
+        from lowdiff.experiment import job
 
         job.complete(config, folder)
 

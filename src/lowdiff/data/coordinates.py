@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lowdiff.columns import Columns
 from lowdiff.data.spectrum import ROUNDING, above_noise, eigen, exact_rank, factors
+from lowdiff.encoding.columns import Columns
 from lowdiff.errors import require
 from lowdiff.linalg import block_rows, complement, principal_axes, random_basis
 from lowdiff.score import Remainder

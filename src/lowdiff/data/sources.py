@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from lowdiff.data.dataset import Dataset
+from lowdiff.encoding.labels import as_labels
 from lowdiff.errors import require
-from lowdiff.labels import as_labels
 from lowdiff.latents import Latent
 from lowdiff.limits import require_memory
 from lowdiff.linalg import random_basis

@@ -2,9 +2,9 @@
 
 import torch
 
-from lowdiff import questions
 from lowdiff.conditioning.posterior import Effort
 from lowdiff.metrics.case import Case, SmallCount, Values
+from lowdiff.model import questions
 from lowdiff.streams import derive
 
 

@@ -9,11 +9,11 @@ import torch
 from annotated_types import Interval
 from torch import Tensor
 
-from lowdiff.draws import BATCH
 from lowdiff.latents import GaussianMixture
 from lowdiff.linalg import polar
 from lowdiff.metrics.baselines import classical_fits
 from lowdiff.model import Model
+from lowdiff.model.draws import BATCH
 from lowdiff.streams import derive, stream
 from lowdiff.truth import Truth
 

@@ -6,9 +6,9 @@ from dataclasses import asdict
 import pandas as pd
 
 from lowdiff.config import Config
+from lowdiff.experiment.tracking import Tracker
 from lowdiff.report.sweep import Report
 from lowdiff.results.table import Results
-from lowdiff.tracking import Tracker
 
 
 def mirror(results: Results, report: Report, configs: Sequence[Config]) -> None:

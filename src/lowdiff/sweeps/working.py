@@ -37,7 +37,7 @@ class Worker:
         with runs.claimed(folder, {}, None):
             write_text(folder / runs.TIMING, "{}\n")
             config = self._config(composed, launch, folder)
-            from lowdiff import job
+            from lowdiff.experiment import job
 
             import_module("lowdiff.training.loop")  # so that a process's first job is not charged for it
             wall, cpu = time.perf_counter(), time.process_time()

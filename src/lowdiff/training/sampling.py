@@ -3,7 +3,7 @@
 import pytorch_lightning as pl
 from torch import Tensor, nn
 
-from lowdiff.draws import Draws
+from lowdiff.model.draws import Draws
 from lowdiff.training.loop import trainer
 
 

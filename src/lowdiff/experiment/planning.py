@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from lowdiff import theory
-from lowdiff.assembly import schedule_of
 from lowdiff.config import Config, check, leaves
 from lowdiff.config.tree import put
+from lowdiff.experiment.assembly import schedule_of
 
 
 def settle(config: Config, values: dict[str, Any]) -> None:

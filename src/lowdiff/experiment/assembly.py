@@ -7,18 +7,18 @@ from typing import Any
 
 import torch
 
-from lowdiff.columns import Columns
 from lowdiff.config import Config, build, check, check_overrides, restore
 from lowdiff.data import Source
+from lowdiff.encoding.columns import Columns
+from lowdiff.encoding.labels import Conditions
+from lowdiff.encoding.margins import Margins
 from lowdiff.errors import InputError, require
-from lowdiff.labels import Conditions
 from lowdiff.latents import Latent
 from lowdiff.limits import require_memory
-from lowdiff.margins import Margins
 from lowdiff.model import Model
+from lowdiff.model.record import Record
 from lowdiff.networks import Network, Size, Trained
 from lowdiff.process import Schedule
-from lowdiff.record import Record
 from lowdiff.samplers import Sampler
 from lowdiff.score import Remainder, Score
 from lowdiff.streams import global_stream

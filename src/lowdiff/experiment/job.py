@@ -8,19 +8,19 @@ from typing import Any
 from torch import Tensor
 
 from lowdiff import runs
-from lowdiff.assembly import assemble, load, source_of
 from lowdiff.config import Config
 from lowdiff.config.tree import require_same, values
 from lowdiff.errors import require
-from lowdiff.evaluation import Metric, evaluate, metrics_of
-from lowdiff.fitting import Fit, threads
+from lowdiff.experiment.assembly import assemble, load, source_of
+from lowdiff.experiment.evaluation import Metric, evaluate, metrics_of
+from lowdiff.experiment.fitting import Fit, threads
+from lowdiff.experiment.tracking import Tracker
 from lowdiff.limits import require_disk
 from lowdiff.metrics import Case
 from lowdiff.model import Model
-from lowdiff.record import Record, read_tensors, write_tensors
+from lowdiff.model.record import Record, read_tensors, write_tensors
 from lowdiff.report.run import write_run_report
 from lowdiff.tables import write_rows
-from lowdiff.tracking import Tracker
 
 
 def complete(config: Config, folder: Path, bar: bool = True, **in_memory: Any) -> dict[str, float]:

@@ -13,21 +13,21 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from lowdiff.assembly import assemble, is_exact, network_of, sampler_of, schedule_of
-from lowdiff.columns import Columns
 from lowdiff.config import Config, build, training_settings
 from lowdiff.data import Dataset, Source
 from lowdiff.data.coordinates import Coordinates, as_given, blocks, isotropic_remainder, normalized, survey
 from lowdiff.data.gaps import fill_gaps
 from lowdiff.data.split import split
+from lowdiff.encoding.columns import Columns
+from lowdiff.encoding.labels import Conditions
+from lowdiff.encoding.margins import Margins
 from lowdiff.errors import require
-from lowdiff.labels import Conditions
+from lowdiff.experiment.assembly import assemble, is_exact, network_of, sampler_of, schedule_of
+from lowdiff.experiment.planning import derive, settle
 from lowdiff.linalg import block_rows, complement, moments, orthonormalize
-from lowdiff.margins import Margins
 from lowdiff.metrics.score import true_errors
+from lowdiff.model.record import Record, prefixed
 from lowdiff.networks import Network, Trained
-from lowdiff.planning import derive, settle
-from lowdiff.record import Record, prefixed
 from lowdiff.score import Remainder, Score
 from lowdiff.streams import stream
 from lowdiff.training.lipschitz import Penalty

@@ -12,18 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lowdiff import questions, runs
-from lowdiff.columns import Columns
+from lowdiff import runs
 from lowdiff.conditioning.guidance import Reward
 from lowdiff.conditioning.posterior import Chain, Effort
-from lowdiff.draws import BATCH, Draws
+from lowdiff.encoding.columns import Columns
+from lowdiff.encoding.labels import Conditions
+from lowdiff.encoding.margins import Margins
 from lowdiff.errors import InputError, require
-from lowdiff.labels import Conditions
 from lowdiff.limits import require_memory
 from lowdiff.linalg import block_rows, orthonormalize
-from lowdiff.margins import Margins
+from lowdiff.model import questions
+from lowdiff.model.draws import BATCH, Draws
+from lowdiff.model.record import Record
 from lowdiff.process import Schedule
-from lowdiff.record import Record
 from lowdiff.samplers import Multistep, Sampler
 from lowdiff.score import Score
 from lowdiff.streams import stream
@@ -150,7 +151,7 @@ class Model:
         y: Any = None,
         **effort: int,
     ) -> Tensor:
-        """Rows x given values = matrix @ x + noise, for a matrix (m, D) and values (n, m). Shapes are as in `impute`."""
+        """Rows x given values = matrix @ x + noise, for a matrix (m, D) and values (n, m), shaped as in `impute`."""
         M, values, noise = (torch.atleast_2d(as_tensor(a, "A measurement")) for a in (matrix, values, noise_std))
         require(M.shape[1:] == (self.width,), f"The matrix must have shape (m, {self.width}), not {tuple(M.shape)}.")
         require(values.shape[1:] == (len(M),), f"The values must have shape (n, {len(M)}), not {tuple(values.shape)}.")

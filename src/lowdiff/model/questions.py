@@ -16,7 +16,7 @@ from lowdiff.linalg import BLOCK_CELLS, block_rows
 from lowdiff.streams import stream
 
 if TYPE_CHECKING:
-    from lowdiff.model import Model
+    from lowdiff.model.fitted import Model
 
 PARTICLES_AT_ONCE = 4096
 MOST_LATENTS = 512

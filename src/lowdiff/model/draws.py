@@ -15,7 +15,7 @@ from lowdiff.samplers import Step, orthogonal_variance
 from lowdiff.streams import stream
 
 if TYPE_CHECKING:
-    from lowdiff.model import Model
+    from lowdiff.model.fitted import Model
 
 BATCH = 2048
 

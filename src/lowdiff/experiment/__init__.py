@@ -1,0 +1,1 @@
+"""From a config to objects, a fit, its evaluation and its run folder."""

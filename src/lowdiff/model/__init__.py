@@ -1,0 +1,5 @@
+"""What `fit` and `load` return, and the record that it is built from."""
+
+from lowdiff.model.fitted import Model
+
+__all__ = ["Model"]
