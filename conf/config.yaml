@@ -40,7 +40,7 @@ lipschitz:  # the penalty; size.gamma and size.gamma_t are the hard bounds
   strength: 1.0  # 0 turns it off
   gamma: 1.0
   gamma_t: 10.0
-  in_z: 20.0
+  in_z: auto  # 20; below 512 rows it rises, to 150
   in_t: 1.0
   curvature: 1.8
 

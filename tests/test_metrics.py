@@ -142,7 +142,7 @@ def test_evidence_is_at_its_floor_on_a_right_model_and_rises_on_a_wrong_one():
     assert evidence.columns(right)["worst_mean_error"] < 0.1 < 0.5 < evidence.columns(wrong)["worst_mean_error"]
     densities = answers.likelihood(right, 100)
     assert densities["log_prob"] == pytest.approx(densities["log_prob_gaussian"], abs=0.15)
-    assert answers.likelihood(wrong, 100)["log_prob"] < densities["log_prob"] - 0.4
+    assert answers.likelihood(shifted(right, 2.0), 100)["log_prob"] < densities["log_prob"] - 0.8  # the KL is 1.6
     filled = answers.imputation(right, 60, 19)
     assert filled["impute_error"] < 0.4 * filled["impute_error_mean"]
     assert 0.83 < filled["impute_coverage"] < 0.96

@@ -18,7 +18,7 @@ from lowdiff.experiment.assembly import schedule_of, source_of
 from lowdiff.experiment.planning import derive
 from lowdiff.metrics.score import squared_errors, summary
 from lowdiff.metrics.subspace import distance
-from lowdiff.model import as_tensor
+from lowdiff.model.fitted import as_tensor
 from lowdiff.process import Schedule
 from lowdiff.streams import stream
 from lowdiff.truth import Truth

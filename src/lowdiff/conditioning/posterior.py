@@ -40,7 +40,7 @@ class Effort:
     def __post_init__(self) -> None:
         for name, most in (("draws", 10**7), ("particles", 4096), ("steps", 10_000)):
             value = getattr(self, name)
-            valid = value is None or (isinstance(value, Integral) and 1 <= value <= most)
+            valid = value is None or (isinstance(value, Integral) and 1 <= int(value) <= most)
             require(valid, f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
 
 

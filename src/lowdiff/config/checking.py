@@ -47,7 +47,7 @@ class Lipschitz(Section):
     strength: NonNegativeFloat
     gamma: NonNegativeFloat
     gamma_t: NonNegativeFloat
-    in_z: NonNegativeFloat
+    in_z: NonNegativeFloat | Auto
     in_t: NonNegativeFloat
     curvature: NonNegativeFloat
 

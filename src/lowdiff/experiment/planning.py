@@ -34,6 +34,7 @@ def derive(config: Config, n: int, d: int, floorless: bool = False) -> None:
         "size.M": 64 if d <= 16 else 128 if d <= 64 else 256,
         "trainer.max_steps": round(min(8000, max(1000, 40 * math.sqrt(n))) * (2 if d > 16 else 1)),
         "trainer.batch_size": 256 if d > 16 else 512,
+        "lipschitz.in_z": min(150.0, max(20.0, 20 * (512 / n) ** 1.5)),
         "loss.power": 0.75 if floorless else 0.0,
         "trainer.weight_decay": 4 / math.sqrt(n),
     }

@@ -27,7 +27,7 @@ def covariance_ratio(case: Case, draws: Count) -> Values:
 
     def error(x: Tensor) -> float:
         centred = x - x.mean(0)
-        variances, axes = principal_axes(lambda: [centred], *true.shape, generator)
+        variances, axes = principal_axes(lambda: [centred], len(true), true.shape[1], generator)
         own = axes * variances.sqrt()
         return (
             ((own.T @ own).square().sum() + (true.T @ true).square().sum() - 2 * (own.T @ true).square().sum())
