@@ -93,3 +93,12 @@ def test_a_step_never_reads_a_tensor_on_the_host(monkeypatch):
     fitted(*TINY, "data.n=100", "data.ambient_dim=6", "model.basis_steps=30")
     assert {"addmm", "linalg_qr"} <= seen
     assert not seen & {"_local_scalar_dense", "item", "nonzero", "_linalg_check_errors", "masked_select", "equal"}
+
+
+def test_weights_that_only_memorise_a_gaussian_lose_to_the_untrained_network():
+    common = ["model.init=pca", "data.n=200", "data.ambient_dim=8", "trainer.held_out=0.5", "trainer.checks=1"]
+    common += ["trainer.max_steps=200", "lipschitz.strength=0"]
+    chosen, last = (fitted(*common, "latent=gaussian", f"trainer.keep={keep}") for keep in ("best", "last"))
+    assert chosen.model.record.facts["training"]["kept_step"] == 0
+    assert score_error(chosen, 2048)["score_error"] < 0.5 * score_error(last, 2048)["score_error"]
+    assert fitted(*common, "latent=ring", "data.latent_dim=2").model.record.facts["training"]["kept_step"] == 200

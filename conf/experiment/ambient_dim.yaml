@@ -34,5 +34,5 @@ study:
        where: {network: scaled}, x: data.ambient_dim, y: score_error, slope_at_most: 0.1}
     - {claim: "Theorem 3.2: so does TV.",
        where: {network: scaled}, x: data.ambient_dim, y: tv, floor: tv_floor, slope_at_most: 0.1}
-    - {claim: "Without the encoder and decoder, the score error does grow with D.",
+    - {claim: "Our guess: without the encoder and decoder, the score error grows at least as sqrt(D).",
        where: {network: unstructured}, x: data.ambient_dim, y: score_error, slope_at_least: 0.5}

@@ -6,7 +6,7 @@ study:
     to P_t0 against the bias W2(P_t0, P_z), so the best t0 here is the one with the least sum of the two.
   common: >-
     seed=0,1,2 schedule.t0=0.0003,0.0015,0.0075,0.04,0.2 data.latent_dim=2 data.ambient_dim=32
-    latent.min_std=0.1 latent.max_std=0.1 report=false samples.n=16 sampler.steps=32
+    latent.min_std=0.02 latent.max_std=0.02 report=false samples.n=16 sampler.steps=32
     metrics.tv.draws=16384 metrics.tv.cells=64 metrics.constants=null metrics.lipschitz=null
   grids:
     learned: data.n=32,128,512,2048

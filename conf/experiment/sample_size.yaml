@@ -1,4 +1,6 @@
 # @package _global_
+defaults:
+  - override /hydra/launcher: parallel  # the longest study, so it takes every core
 study:
   title: Errors against the sample size (Theorems 2 and 3.2)
   about: >-

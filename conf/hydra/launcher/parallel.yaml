@@ -1,4 +1,4 @@
-# Several jobs at once on this machine. Needs lowdiff[launchers].
+# Several jobs at once on this machine.
 defaults: [joblib]
 n_jobs: -1  # the cores, divided by `threads`
 batch_size: 1

@@ -1,5 +1,5 @@
 # A Slurm job array. A job that is pre-empted or runs out of time continues from its checkpoint.
-# Needs lowdiff[launchers], and a sweep folder that the nodes can see.
+# Needs lowdiff[slurm], and a sweep folder that the nodes can see.
 defaults: [submitit_slurm]
 name: lowdiff
 partition: null

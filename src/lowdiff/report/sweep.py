@@ -88,6 +88,9 @@ def briefing(results: Results, report: Report) -> str:
         said.append(f"{finding.verdict.upper()}: {finding.claim} ({finding.what})")
         cells = [(line.name, line.measured, line.claimed, line.verdict, line.note) for line in finding.lines]
         said += ["    " + "; ".join(filter(None, row)) for row in cells] or [f"    {finding.tally}"]
+    for table in (_tabulate(results, each) for each in results.study.tables):
+        if table["rows"]:
+            said += [table["title"], pd.DataFrame(table["rows"], columns=table["head"]).to_string(index=False)]
     said += [f"Figure:  {report.folder / FIGURES / picture.name}.png" for picture in report.pictures]
     return "\n".join([*said, f"Results: {report.folder / RESULTS}", f"Report:  {report.folder / runs.REPORT}"])
 

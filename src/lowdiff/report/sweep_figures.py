@@ -43,10 +43,11 @@ def draw(results: Results, figure: Figure) -> "matplotlib.figure.Figure":
     columns = min(figure.columns, len(figure.panels))
     rows = math.ceil(len(figure.panels) / columns)
     canvas = matplotlib.figure.Figure((3.5 * columns + 0.3, 3.4 * rows), layout="constrained")
+    colours: dict[str, Any] = {}
     for place, panel in enumerate(figure.panels, 1):
         axes = canvas.add_subplot(rows, columns, place)
-        drawn = _plane(axes, results, panel) if panel.kind in ("field", "paths") else _plot(axes, results, panel)
-        if not drawn:
+        plane = panel.kind in ("field", "paths")
+        if not (_plane(axes, results, panel) if plane else _plot(axes, results, panel, colours)):
             axes.text(0.5, 0.5, "no finished job\nhas these numbers", ha="center", transform=axes.transAxes)
             axes.set(xticks=[], yticks=[])
         axes.set(
@@ -67,7 +68,7 @@ def _series(results: Results, panel: Panel) -> list[Series]:
     return found
 
 
-def _plot(axes: Any, results: Results, panel: Panel) -> bool:
+def _plot(axes: Any, results: Results, panel: Panel, colours: dict[str, Any]) -> bool:
     series = _series(results, panel)
     if not series:
         return False
@@ -75,7 +76,7 @@ def _plot(axes: Any, results: Results, panel: Panel) -> bool:
     names = list(dict.fromkeys(x)) if any(isinstance(value, str) for value in x) else []
     log_x, log_y = not names and _is_log(x, panel, "x"), _is_log(y, panel, "y")
     axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
-    looks, entries = _looks(series, marked=panel.kind == "scatter" or x.nunique() <= MOST_MARKERS)
+    looks, entries = _looks(series, colours, marked=panel.kind == "scatter" or x.nunique() <= MOST_MARKERS)
     guides: dict[str, list[tuple[np.ndarray, Any]]] = {}
     for number, (each, look) in enumerate(zip(series, looks, strict=True)):
         at = each.rows[X].map(names.index) + 0.5 * ((number + 0.5) / len(series) - 0.5) if names else each.rows[X]
@@ -87,9 +88,9 @@ def _plot(axes: Any, results: Results, panel: Panel) -> bool:
             for name, curve in _guides(panel, each, at, log_y).items():
                 guides.setdefault(label(results, name), []).append((curve, look["color"]))
     for (name, curves), dashes in zip(guides.items(), cycle(GUIDES)):
-        first, look = curves[0][0], {"linestyle": dashes, "linewidth": 0.9}
-        alike = all(curve.shape == first.shape and np.allclose(curve, first) for curve, _ in curves)
-        for curve, colour in [(first, GREY)] if alike else curves:
+        longest, look = max((curve for curve, _ in curves), key=np.size), {"linestyle": dashes, "linewidth": 0.9}
+        alike = all(np.allclose(curve, longest[:, : curve.shape[1]]) for curve, _ in curves)
+        for curve, colour in [(longest, GREY)] if alike else curves:
             axes.plot(*curve, color=colour, marker="_" if curve.shape[1] == 1 else "", **look)
         entries[name] = look | {"color": GREY}
     _frame(axes, names, x, y, log_y)
@@ -97,11 +98,11 @@ def _plot(axes: Any, results: Results, panel: Panel) -> bool:
     return True
 
 
-def _looks(series: list[Series], marked: bool) -> tuple[list[Look], dict[str, Look]]:
+def _looks(series: list[Series], colours: dict[str, Any], marked: bool) -> tuple[list[Look], dict[str, Look]]:
     """Each line's look, and the legend's entries. Markers are open, so that lines which coincide all show."""
     hues, forms = (list(dict.fromkeys(getattr(each, part) for each in series)) for part in ("hue", "form"))
     plain = {"markersize": 4.5 * marked, "markerfacecolor": "none", "markeredgewidth": 0.9, "linewidth": 1.3}
-    by_hue: dict[str, Look] = {hue: {"color": colour} for hue, colour in zip(hues, _palette(len(hues)), strict=True)}
+    by_hue: dict[str, Look] = {hue: {"color": colour} for hue, colour in _palette(hues, colours).items()}
     by_form: dict[str, Look] = {form: {"linestyle": dashes} for form, dashes in zip(forms, cycle(DASHES))}
     for look, marker in zip((by_hue if len(forms) == 1 else by_form).values(), cycle(MARKERS)):
         look["marker"] = marker
@@ -115,10 +116,16 @@ def _is_log(values: pd.Series, panel: Panel, axis: str) -> bool:
     return bool(values.min() > 0 and values.max() >= 3 * values.min())
 
 
-def _palette(count: int) -> list[Any]:
+def _palette(hues: list[str], earlier: dict[str, Any]) -> dict[str, Any]:
+    """A colour for each hue: where it can be, the one that it had in the figure's `earlier` panels."""
     from matplotlib import colormaps
 
-    return list(COLOURS[:count] if count <= len(COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, count)))
+    if len(hues) > len(COLOURS):
+        return dict(zip(hues, colormaps["viridis"](np.linspace(0, 0.9, len(hues))), strict=True))
+    owners = {earlier[hue]: hue for hue in hues if hue in earlier}
+    free = (colour for colour in COLOURS if colour not in owners)
+    earlier.update({hue: next(free) for hue in hues if hue not in owners.values()})
+    return {hue: earlier[hue] for hue in hues}
 
 
 def _means(x: pd.Series, y: pd.Series, log: bool) -> np.ndarray:

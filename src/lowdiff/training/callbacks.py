@@ -45,6 +45,8 @@ class Checks(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
         self.due = {math.ceil(module.task.steps * (k / self.checks) ** 2) for k in range(1, self.checks + 1)}
         self.clock = time.perf_counter()
+        if not self.progress.step:
+            module.begin()
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, step: int, index: int) -> None:
         self.progress.step = done = step + 1

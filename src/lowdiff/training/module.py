@@ -34,6 +34,7 @@ class ScoreModule(pl.LightningModule):
     kept_basis: Tensor
     kept_loss: Tensor
     kept_step: Tensor
+    start_loss: Tensor
     best_losses: Tensor
     times: Tensor
     variance: Tensor
@@ -44,11 +45,12 @@ class ScoreModule(pl.LightningModule):
         self.automatic_optimization = False
         self.task = task
         self.network = task.network
-        self.average, self.kept = deepcopy(task.network).eval(), deepcopy(task.network).eval()
+        self.average, self.kept, self.start = (deepcopy(task.network).eval() for _ in range(3))
         self.register_buffer("basis", task.basis.float())
         self.register_buffer("kept_basis", self.basis.clone())
         self.register_buffer("kept_loss", torch.tensor(torch.inf))
         self.register_buffer("kept_step", torch.tensor(0))
+        self.register_buffer("start_loss", torch.tensor(torch.inf))
         self.register_buffer("best_losses", torch.full(task.held.shape, torch.inf))
         self.register_buffer("times", torch.zeros(TABLE_SIZE, 2))
         self.register_buffer("variance", torch.ones(()))
@@ -67,9 +69,16 @@ class ScoreModule(pl.LightningModule):
         self.weights: list[Tensor] = list(self.network.parameters())
         self.averages: list[Tensor] = list(self.average.parameters())
 
+    def begin(self) -> None:
+        """Before the first step. Under a fixed V, the untrained network is a result to beat: a Gaussian fit."""
+        self._calibrate()
+        if self.task.keep_best and len(self.held_rows) and not self.task.basis_steps:
+            self.start.load_state_dict(self.candidate().state_dict())
+            self.start_loss.copy_(self.held_out_losses(self.start).mean())
+
     def training_step(self, step: int) -> None:
         task, learning = self.task, step < self.task.basis_steps
-        if step in (0, task.basis_steps) or (learning and step in CALIBRATIONS):
+        if 0 < step == task.basis_steps or (learning and step in CALIBRATIONS):
             self._calibrate()
         generator = self.generator.manual_seed(derive(task.seed, "training", step))
         t, weight = stratified(self.times, TIMES_A_STEP, generator)
@@ -156,7 +165,7 @@ class ScoreModule(pl.LightningModule):
         """Make this network and the current basis the result, unless it is clearly worse than the best so far.
 
         Clearly is by one standard error of the paired difference: a few rows cannot rank near ties, and among
-        those the later weights are more often right.
+        those the later weights are more often right. If they do not beat the untrained network, that is kept.
         """
         if losses is not None:
             excess = losses - self.best_losses
@@ -164,7 +173,9 @@ class ScoreModule(pl.LightningModule):
                 self.best_losses.copy_(losses)
             elif self.task.keep_best and excess.mean() > excess.std(correction=0) / len(losses) ** 0.5:
                 return
-            self.kept_loss.copy_(losses.mean())
+            self.kept_loss.copy_(losses.mean().minimum(self.start_loss))
+            if self.start_loss < losses.mean():
+                network, step = self.start, 0
         self.kept.load_state_dict(network.state_dict())
         self.kept_basis.copy_(self.basis)
         self.kept_step.fill_(step)
