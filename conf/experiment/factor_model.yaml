@@ -6,7 +6,7 @@ study:
     covariance of 8,192 generated rows over that of the n rows given. Factor analysis is told d and fitted to all n
     rows; lowdiff finds d itself, and holds 2% of the rows out.
   common: >-
-    seed=0,1,2,3,4 data=factors metrics=covariance trainer.held_out=0.02 trainer.max_steps=1500
+    seed=0,1,2,3,4 data=factors metrics=covariance trainer.held_out=0.02 trainer.max_steps=1000
     report=false samples.n=16
   grids:
     rows: data.n=512,1024,2048,4096,8192

@@ -9,15 +9,17 @@ from lowdiff.config import build
 from lowdiff.data.factors import FactorModel
 from lowdiff.errors import require
 from lowdiff.linalg import complement, principal_axes
-from lowdiff.metrics.case import Case, Count, Values
+from lowdiff.metrics.case import Case, Count, SmallCount, Values
 from lowdiff.process import h, normal_like
 from lowdiff.samplers import last, path
+from lowdiff.streams import derive
 
 
-def covariance_ratio(case: Case, draws: Count) -> Values:
+def covariance_ratio(case: Case, draws: Count, repeats: SmallCount) -> Values:
     """The Frobenius error of the rank-d covariance of generated rows, over that of all the rows given.
 
-    Factor analysis is fitted to the same rows, told d, and sampled alike.
+    Factor analysis is fitted to the same rows, told d, and sampled alike. One sample's ratio scatters by up to
+    0.06, so each is the mean over `repeats` samples.
     """
     from sklearn.decomposition import FactorAnalysis
 
@@ -29,23 +31,19 @@ def covariance_ratio(case: Case, draws: Count) -> Values:
         centred = x - x.mean(0)
         variances, axes = principal_axes(lambda: [centred], len(true), true.shape[1], generator)
         own = axes * variances.sqrt()
-        return (
-            ((own.T @ own).square().sum() + (true.T @ true).square().sum() - 2 * (own.T @ true).square().sum())
-            .sqrt()
-            .item()
-        )
+        squares = [(left.T @ right).square().sum() for left, right in ((own, own), (true, true), (own, true))]
+        return (squares[0] + squares[1] - 2 * squares[2]).sqrt().item()
 
     with warnings.catch_warnings(action="ignore"):
         fit = FactorAnalysis(true.shape[1], max_iter=12, iterated_power=2, random_state=0).fit(rows.float().numpy())
-    W, noise = torch.tensor(fit.components_).double(), torch.tensor(fit.noise_variance_).double().sqrt()
-    classical = normal_like(W[:, 0].expand(draws, -1), generator) @ W + noise * normal_like(
-        noise.expand(draws, -1), generator
-    )
-    given = error(rows)
-    return {
-        "covariance_ratio": error(case.sample(draws)) / given,
-        "covariance_ratio_factor_analysis": error(classical) / given,
-    }
+    W, noise = torch.tensor(fit.components_), torch.tensor(fit.noise_variance_).sqrt()
+    ours = theirs = 0.0
+    for repeat in range(repeats):
+        ours += error(case.model.sample(draws, derive(case.seed, "covariance", repeat)).double())
+        factors, e = (torch.randn(draws, size, generator=generator) for size in W.shape)
+        theirs += error((factors @ W.float() + noise * e).double())
+    given = repeats * error(rows)
+    return {"covariance_ratio": ours / given, "covariance_ratio_factor_analysis": theirs / given}
 
 
 def guidance(case: Case, strength: float, draws: Count) -> Values:

@@ -34,7 +34,7 @@ class ScoreModule(pl.LightningModule):
     kept_basis: Tensor
     kept_loss: Tensor
     kept_step: Tensor
-    start_loss: Tensor
+    start_losses: Tensor
     best_losses: Tensor
     times: Tensor
     variance: Tensor
@@ -50,7 +50,7 @@ class ScoreModule(pl.LightningModule):
         self.register_buffer("kept_basis", self.basis.clone())
         self.register_buffer("kept_loss", torch.tensor(torch.inf))
         self.register_buffer("kept_step", torch.tensor(0))
-        self.register_buffer("start_loss", torch.tensor(torch.inf))
+        self.register_buffer("start_losses", torch.full(task.held.shape, torch.inf))
         self.register_buffer("best_losses", torch.full(task.held.shape, torch.inf))
         self.register_buffer("times", torch.zeros(TABLE_SIZE, 2))
         self.register_buffer("variance", torch.ones(()))
@@ -74,7 +74,7 @@ class ScoreModule(pl.LightningModule):
         self._calibrate()
         if self.task.keep_best and len(self.held_rows) and not self.task.basis_steps:
             self.start.load_state_dict(self.candidate().state_dict())
-            self.start_loss.copy_(self.held_out_losses(self.start).mean())
+            self.start_losses.copy_(self.held_out_losses(self.start))
 
     def training_step(self, step: int) -> None:
         task, learning = self.task, step < self.task.basis_steps
@@ -165,17 +165,22 @@ class ScoreModule(pl.LightningModule):
         """Make this network and the current basis the result, unless it is clearly worse than the best so far.
 
         Clearly is by one standard error of the paired difference: a few rows cannot rank near ties, and among
-        those the later weights are more often right. If they do not beat the untrained network, that is kept.
+        those the later weights are more often right. If their gain on the untrained network is both doubtful and
+        slight, under two standard errors and 1%, they have fitted only noise, and that network is kept.
         """
         if losses is not None:
-            excess = losses - self.best_losses
+            excess, gain = losses - self.best_losses, self.start_losses - losses
             if excess.mean() < 0:
                 self.best_losses.copy_(losses)
-            elif self.task.keep_best and excess.mean() > excess.std(correction=0) / len(losses) ** 0.5:
+            elif self.task.keep_best and excess.mean() > _standard_error(excess):
                 return
-            self.kept_loss.copy_(losses.mean().minimum(self.start_loss))
-            if self.start_loss < losses.mean():
-                network, step = self.start, 0
+            if gain.mean() < torch.minimum(2 * _standard_error(gain), 0.01 * losses.mean()):
+                network, step, losses = self.start, 0, self.start_losses
+            self.kept_loss.copy_(losses.mean())
         self.kept.load_state_dict(network.state_dict())
         self.kept_basis.copy_(self.basis)
         self.kept_step.fill_(step)
+
+
+def _standard_error(x: Tensor) -> Tensor:
+    return x.std(correction=0) / len(x) ** 0.5
