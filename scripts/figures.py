@@ -37,8 +37,8 @@ def from_report(folder, name):
 
 
 def main(folder):
-    train(["latent=sheet", "logger=csv", f"hydra.run.dir={folder}/sheet"])
-    from_report(f"{folder}/sheet", "samples")
+    train(["latent=ring", "data.latent_dim=2", "logger=csv", f"hydra.run.dir={folder}/ring"])
+    from_report(f"{folder}/ring", "samples")
 
     digits = load_digits()
     seen, unseen = digits.images[:1500], digits.images[1500:]
