@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from cases import TINY, components, exact, low_rank, mixture_log_density, rng
@@ -180,3 +181,20 @@ def test_labels_steer_samples_and_fillings():
 def test_bad_questions_are_named(table, call, message):
     with pytest.raises(InputError, match=message):
         call(table[1])
+
+
+def test_a_rounded_row_does_not_throw_its_gaps_far_off():
+    generator, at = np.random.default_rng(0), np.linspace(0, 1, 24)
+    kernel = np.exp(-((at[:, None] - at) ** 2) / 0.2) + 1e-9 * np.eye(24)
+    curves = generator.multivariate_normal(np.zeros(24), kernel, 420)
+    gappy = curves[400:].round(1)
+    gappy[:, :6] = np.nan
+    filled = lowdiff.fit(curves[:400], *TINY, progress=False).impute(gappy, 0, 16).mean(0).numpy()
+    assert np.sqrt(((filled - curves[400:])[:, :6] ** 2).mean()) < 0.4
+
+
+def test_a_data_frame_brings_its_own_labels():
+    frame = pd.DataFrame(low_rank(), columns=list("abcdefghijkl")).assign(kind=["oak", "elm"] * 150)
+    model = lowdiff.fit(frame, *TINY, y="kind", progress=False)
+    assert model.names == list("abcdefghijkl")
+    assert torch.equal(model.log_prob(frame[:4]), model.log_prob(frame[model.names][:4], frame["kind"][:4]))

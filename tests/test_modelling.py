@@ -196,3 +196,12 @@ def test_smooth_curves_come_back_smooth():
     rows = level * (1 - x) + np.exp(fall / 4) * x + 1e-3 * generator.normal(size=(200, 40)).cumsum(1).cumsum(1)
     drawn = fit(rows).sample(500, seed=0).numpy()
     assert np.median(np.abs(np.diff(drawn, 2)).max(1)) < 2 * np.median(np.abs(np.diff(rows, 2)).max(1))
+
+
+def test_skewed_columns_do_not_pile_up_at_zero_and_rare_flags_keep_their_rate():
+    flag = np.arange(1000) % 250 == 0
+    rows = np.c_[np.exp(low_rank(1000, 12, 3)), flag]
+    samples = lowdiff.fit(rows, *TINY, "trainer.held_out=0", progress=False).sample(20_000, 0).numpy()
+    assert (samples[:, :-1] == 0).mean() < 0.005
+    assert np.median(samples[:, :-1], 0) == pytest.approx(np.median(rows[:, :-1], 0), rel=0.25)
+    assert samples[:, -1].mean() == pytest.approx(flag.mean(), rel=0.5)

@@ -1,5 +1,6 @@
 """`fit` and `load`."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -26,15 +27,17 @@ def fit(
     Args:
         rows: An array, a tensor, a data frame or a file's path. NaN is a gap.
         overrides: Settings as on the command line, such as "model.latent_dim=8".
-        y: Labels to condition on: one for each row, or a dict or data frame of such columns.
+        y: Labels to condition on: one for each row, a dict or data frame of such columns, or a column's name.
         out: A new folder for the whole run, with samples, metrics and report. By default nothing is written.
         config_dir: A folder of your own config options.
-        progress: Whether to show a progress bar.
+        progress: Whether to show a progress bar, and say which columns and rows were left out.
         settings: Settings as values, such as seed=1 or trainer={"max_steps": 500}.
     """
     from lowdiff.experiment import fitting, job
 
     overrides = (*overrides, *as_overrides(settings))
+    if isinstance(y, str):
+        overrides, y = (*as_overrides({"data.condition": y}), *overrides), None
     in_memory: dict[str, Any] = {"y": _columns(y)}
     if isinstance(rows, str | Path):
         overrides = (*as_overrides({"data.path": rows}), *overrides)
@@ -47,11 +50,15 @@ def fit(
     if out is not None:
         with runs.claimed(Path(out), config, "out"):
             job.complete(config, Path(out), progress, **in_memory)
-        return load(out, config_dir=config_dir)
-    require(not config["logger"]["wandb"], "logger=wandb mirrors a run folder, so it needs out=DIR.")
-    with fitting.threads(config["threads"]):
-        source = assembly.source_of(config, **in_memory)
-        return assembly.assemble(fitting.Fit.prepare(config, source, source.load()).run(bar=progress))
+        model = load(out, config_dir=config_dir)
+    else:
+        require(not config["logger"]["wandb"], "logger=wandb mirrors a run folder, so it needs out=DIR.")
+        with fitting.threads(config["threads"]):
+            source = assembly.source_of(config, **in_memory)
+            model = assembly.assemble(fitting.Fit.prepare(config, source, source.load()).run(bar=progress))
+    if progress and model.notes:
+        print(*model.notes, sep="\n", file=sys.stderr)
+    return model
 
 
 def load(run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any) -> Model:

@@ -55,10 +55,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 def require_empty(folder: Path, key: str) -> None:
     used = folder.exists() and (not folder.is_dir() or any(p.name != LOCK for p in folder.iterdir()))
-    require(
-        not used,
-        f"{key}: {folder} is already in use. Choose a new folder, or continue what is there with resume=DIR.",
-    )
+    advice = ", or continue what is there with resume=DIR" if key.startswith("hydra") else ""
+    require(not used, f"{key}: {folder} is already in use. Choose a new folder{advice}.")
 
 
 @contextmanager

@@ -20,7 +20,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     with command("lowdiff-report"):
         arguments = Arguments(__doc__, argv)
         out, experiment = arguments.text("out"), arguments.text("experiment")
-        folders = list({Path(each).resolve(): Path(each) for each in arguments.overrides}.values())
+        named = [each.removeprefix("run=") for each in arguments.overrides]
+        folders = list({Path(each).resolve(): Path(each) for each in named}.values())
         require(folders, "Give a sweep's folder, as in lowdiff-report outputs/my-sweep.")
         from lowdiff.config import compose
         from lowdiff.report.sweep import RESULTS, briefing, write_sweep_report

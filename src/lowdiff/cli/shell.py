@@ -2,11 +2,13 @@
 
 import argparse
 import gc
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from lowdiff.errors import InputError, LowdiffError, require
@@ -35,7 +37,7 @@ class Arguments:
         parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
         parser.add_argument("settings", nargs="*", metavar="key=value")
         parser.add_argument("--config-dir", metavar="DIR", help="the folder of your own config options")
-        parsed = parser.parse_intermixed_args(argv)
+        parsed = parser.parse_intermixed_args(at_home(argv))
         self.overrides: list[str] = parsed.settings
         self.config_dir: str | None = parsed.config_dir
 
@@ -61,6 +63,12 @@ class Arguments:
         """Take `y=VALUE`, or every `y.NAME=VALUE`."""
         keys = [each.partition("=")[0] for each in self.overrides if each.startswith("y.")]
         return {key.removeprefix("y."): self.text(key) for key in dict.fromkeys(keys)} or self.text("y")
+
+
+def at_home(argv: Sequence[str] | None) -> list[str]:
+    """The arguments with the home folder in the place of `key=~/`, which shells leave to the program."""
+    given = sys.argv[1:] if argv is None else argv
+    return [re.sub(r"^([\w.]+=)~(?=/)", lambda found: f"{found[1]}{Path.home()}", each) for each in given]
 
 
 def take(arguments: list[str], key: str) -> str | None:

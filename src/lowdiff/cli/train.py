@@ -22,6 +22,7 @@ trainer.max_steps, schedule.t0, schedule.T, schedule.eta, hydra.run.dir, hydra.s
 
 import argparse
 import os
+import shlex
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -32,7 +33,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from lowdiff import runs
-from lowdiff.cli.shell import command, take
+from lowdiff.cli.shell import at_home, command, take
 from lowdiff.config import CONF, Config, check, check_overrides, compose, use_config_dir
 from lowdiff.config.composing import explained, quoted, saved_options
 from lowdiff.config.tree import override_key
@@ -62,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.add_argument("-h", "--help", action="store_true")
         parser.add_argument("-m", "--multirun", action="store_true")
         parser.add_argument("-cd", "--config-dir")
-        flags, arguments = parser.parse_known_args(argv)
+        flags, arguments = parser.parse_known_args(at_home(argv))
         if flags.help:
             print(_help())
         elif (folder := take(arguments, "resume")) is None:
@@ -89,6 +90,9 @@ def _start(arguments: list[str], multirun: bool, config_dir: str | None) -> None
         arguments += [each for each in options if override_key(each) not in given and each not in defaults]
         arguments.append(f"rerun={quoted(origin)}")
     keys = set(map(override_key, arguments))
+    require("out" not in keys, "out is not a setting here. Name the folder with hydra.run.dir, or hydra.sweep.dir.")
+    for each in arguments:
+        require("=" in each or not Path(each).is_file(), f"To fit a file, write data=file data.path={each}")
     if flags := {each.partition("=")[0] for each in arguments if each.startswith("-")}:
         _hand_over(["-m"] * (multirun and not flags & SHOWING) + arguments, config_dir)
     elif multirun:
@@ -142,7 +146,11 @@ def _complete(config: Config, folder: Path, key: str | None) -> None:
     with runs.claimed(folder, config, key):
         from lowdiff.experiment import job
 
-        job.complete(config, folder)
+        try:
+            job.complete(config, folder)
+        except KeyboardInterrupt:
+            print(f"To continue: lowdiff-train {shlex.quote(f'resume={folder}')}", file=sys.stderr)
+            raise
 
 
 def _show(folder: Path) -> None:

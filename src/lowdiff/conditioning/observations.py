@@ -17,6 +17,8 @@ from lowdiff.process import normal_like
 
 JITTER = 1e-10
 """Exact observations get this share of the leading variance as noise, which keeps the algebra finite."""
+PROOF = 5.0
+"""The nats by which noise of its own must explain a row better, before the row is given any."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Factors:
     scales: Tensor  # (d + r,), such that c = scales [z, standard normals]
     d: int
     noise: float  # sigma^2
+    variances: Tensor | None  # of c, (d + r,), where a row may be rougher than the model allows
 
     @property
     def jitter(self) -> float:
@@ -59,6 +62,19 @@ class Observation(ABC):
         """What turns a prior draw of the part outside Q into a posterior one (Matheron's rule)."""
 
 
+def roughness(values: Tensor, covariance: Tensor, largest: Tensor) -> Tensor:
+    """The white noise (rows, 1) that best explains each row's values (rows, k) beside this covariance, or 0.
+
+    A row that is noisier than the training rows, or rounded, lies far out along the smallest components. Taken at
+    its word, it would throw the hidden cells far off.
+    """
+    variances, axes = torch.linalg.eigh(covariance)
+    tried = largest * torch.cat([torch.zeros(1), torch.logspace(-10, -1, 19)]).double()
+    total = variances[..., None] + tried
+    cost = (total.log() + (axes.mT @ values[..., None]) ** 2 / total).sum(1) / 2 + PROOF * (tried > 0)
+    return tried[cost.argmin(1), None]
+
+
 class Cells(Observation):
     """Rows (rows, D) with NaN for hidden cells.
 
@@ -70,7 +86,12 @@ class Cells(Observation):
         g, self.turn = torch.linalg.eigh((~x.isnan()[:, None] * Q.T) @ Q)
         seen, self.variance = g > 1e-12, factors.noise * (1 - g).clamp_min(0) + factors.jitter
         sums = ((x.nan_to_num() @ Q)[:, None] @ self.turn)[:, 0]
-        b = torch.where(seen, sums / (g * self.variance).sqrt(), 0)
+        values = torch.where(seen, sums / g.sqrt(), 0)
+        if factors.variances is not None:
+            loadings = factors.variances.sqrt()[:, None] * self.turn * (seen * g).sqrt()[:, None]
+            own = torch.where(seen, self.variance, 1000 * factors.variances.max())  # so the unseen have no say
+            self.variance += roughness(values, loadings.mT @ loadings + own.diag_embed(), factors.variances.max())
+        b = values / self.variance.sqrt()
         super().__init__(factors, self.turn * (seen * g / self.variance).sqrt()[:, None], b)
 
     def correction(self, guess: Tensor, generator: torch.Generator) -> Tensor:

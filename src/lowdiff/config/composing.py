@@ -127,7 +127,7 @@ def explained() -> Iterator[None]:
             raise unknown_key(unknown[1]) from error
         if ambiguous := re.match(r"Ambiguous value for argument '([^=]+)=", str(error)):
             raise InputError(
-                f"{ambiguous[1]} has commas. Add -m to sweep over the values, write [a,b] for a list, or quote "
+                f"{ambiguous[1]} has commas. Write [a,b] for a list, add -m to sweep over the values, or quote "
                 f"text twice, like this: \"{ambiguous[1]}='a, b'\""
             ) from error
         raise InputError(" ".join(str(error).split())) from error

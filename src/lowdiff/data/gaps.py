@@ -35,13 +35,18 @@ def fill_gaps(rows: Tensor, fitting: Tensor, generator: torch.Generator) -> Tens
 
 
 def _draw(y: Tensor, W: Tensor, noise: Tensor, generator: torch.Generator) -> Tensor:
-    """y with its gaps drawn given the rest, for y = Wc + N(0, noise I) and a standard normal c."""
+    """y with its gaps drawn given the rest, for y = Wc + N(0, noise I) and a standard normal c.
+
+    A row that the factors fit much worse than that is trusted only as far as they fit it.
+    """
     y, (D, k) = y.clone(), W.shape
     for index in y.isnan().any(1).nonzero()[:, 0].split(block_rows(max(D, k) * max(k, 1))):
         part = y[index]
-        precision = (~part.isnan()[:, None] * W.T) @ W / noise + torch.eye(k)
-        root = torch.linalg.cholesky(precision)
-        pull = (part.nan_to_num() @ W / noise)[..., None]
-        c = torch.cholesky_solve(pull + root @ normal_like(pull, generator), root)[..., 0]
+        gram, pull = (~part.isnan()[:, None] * W.T) @ W, (part.nan_to_num() @ W)[..., None]
+        fitted = torch.linalg.solve(gram + noise * torch.eye(k), pull)[..., 0] @ W.T
+        misfit = (part - fitted).square().nansum(1) / ((~part.isnan()).sum(1) - k).clamp_min(1)
+        own = torch.where(misfit > 3 * noise, misfit, noise)[:, None, None]
+        root = torch.linalg.cholesky(gram / own + torch.eye(k))
+        c = torch.cholesky_solve(pull / own + root @ normal_like(pull, generator), root)[..., 0]
         y[index] = torch.where(part.isnan(), c @ W.T + noise.sqrt() * normal_like(part, generator), part)
     return y

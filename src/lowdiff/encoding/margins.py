@@ -32,8 +32,8 @@ class Margins:
         column that keeps to one side of it. NaN is passed over.
 
         A map would put a kink between columns that move together. So a column gets one only if its values pile up
-        at a bound, or if it is `loose`, mostly off the subspace, and a Kolmogorov-Smirnov test tells its draws
-        from its rows.
+        at a bound, if 2% of its draws cross one (15% on a smooth curve), or if a Kolmogorov-Smirnov test tells its
+        draws from its rows: by a wide margin, unless it is `loose`, mostly off the subspace.
         """
         low, high = rows.new_full(rows.shape[1:], torch.inf), rows.new_full(rows.shape[1:], -torch.inf)
         whole = torch.ones_like(low, dtype=torch.bool)
@@ -48,12 +48,14 @@ class Margins:
         index = ((whole | lower.isfinite() | upper.isfinite()) & varying).nonzero()[:, 0]
 
         real, own = rows.T.nan_to_num(torch.inf).sort().values, drawn.T.sort().values
-        levels = torch.linspace(0, 1, KNOTS, dtype=torch.float64)
+        levels = (1 - torch.linspace(0, math.pi, KNOTS, dtype=torch.float64).cos()) / 2  # close in the tails
         source = own[:, (levels * (len(drawn) - 1)).round().long()]
         gap = (torch.searchsorted(real.contiguous(), source.contiguous()) / seen[:, None] - levels).abs().amax(1)
         limit = ((math.log(len(low)) / 2 + 3) * (1 / seen + 1 / len(drawn))).sqrt().clamp_min(0.05)
         gappy = seen < 0.9 * len(rows)  # the cells that were seen need not be typical of the column
-        mapped = ((at_low | at_high | (loose & (gap > limit))) & varying & ~gappy).nonzero()[:, 0]
+        spilt = ((drawn < lower) | (drawn > upper)).double().mean(0) > torch.where(_on_a_curve(drawn), 0.15, 0.02)
+        wrong = spilt | (gap > torch.where(loose, limit, 3 * limit))
+        mapped = ((at_low | at_high | wrong) & varying & ~gappy).nonzero()[:, 0]
         target = real[mapped].gather(1, (levels * (seen[mapped, None] - 1)).round().long())
         return cls(index, lower[index], upper[index], whole[index], mapped, source[mapped], target)
 
@@ -70,3 +72,10 @@ class Margins:
         values = x[:, self.index]
         x[:, self.index] = torch.where(self.whole, values.round() + 0.0, values).clamp(self.lower, self.upper)
         return x
+
+
+def _on_a_curve(x: Tensor) -> Tensor:
+    """Whether each column moves closely with one beside it."""
+    plain = (x - x.mean(0)) / x.std(0, correction=0)
+    tied = torch.nn.functional.pad((plain[:, 1:] * plain[:, :-1]).mean(0) > 0.98, (1, 1))
+    return tied[1:] | tied[:-1]

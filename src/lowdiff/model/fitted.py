@@ -53,6 +53,16 @@ class Model:
         return math.prod(self.layout.shape)
 
     @property
+    def names(self) -> list[str] | None:
+        """Of the columns that are modelled, in the order of a sample's."""
+        return self.layout.names
+
+    @property
+    def notes(self) -> list[str]:
+        """What the fit left out and chose."""
+        return self.record.facts["notes"]
+
+    @property
     def dtype(self) -> torch.dtype:
         """Of samples. Data in their own units may need float64: a mean of 1e6 hides 1e-3 in float32."""
         return torch.float64 if self.columns else torch.float32
@@ -70,7 +80,7 @@ class Model:
         rows, t = self.rows(x), as_tensor(t, "t").reshape(-1)
         require(len(t) in (1, len(rows)), f"t has {len(t)} times for {len(rows)} rows.")
         require(((t > 0) & t.isfinite()).all(), "t must be positive and finite.")
-        labels, t = self.labels(y, len(rows)), t.expand(len(rows))
+        labels, t = self.labels(y, len(rows), x), t.expand(len(rows))
         result = torch.empty_like(rows, dtype=_float_type(x))
         size = min(BATCH, block_rows(self.width))
         for block in (slice(start, start + size) for start in range(0, len(rows), size)):
@@ -137,7 +147,7 @@ class Model:
         """
         rows = self.rows(x, gaps=True)
         settings = Effort(_seed(seed), 1 if draws is None else draws, **effort)
-        filled = questions.fill(self, rows, self.labels(y, len(rows)), settings).to(_float_type(x))
+        filled = questions.fill(self, rows, self.labels(y, len(rows), x), settings).to(_float_type(x))
         filled = filled.unflatten(2, self.layout.shape) if np.ndim(x) > 2 else filled
         return filled[0] if draws is None else filled
 
@@ -169,7 +179,7 @@ class Model:
         """
         require(isinstance(nodes, Integral) and 2 <= nodes <= 10_000, "nodes must be between 2 and 10,000.")
         rows = self.rows(x)
-        return questions.log_density(self, rows, self.labels(y, len(rows)), nodes)
+        return questions.log_density(self, rows, self.labels(y, len(rows), x), nodes)
 
     def chain(self, steps: int) -> Chain:
         """What posterior sampling needs of the prior. It is worked out once for each number of steps."""
@@ -201,8 +211,11 @@ class Model:
         require(gaps or not rows.isnan().any(), "x has gaps (NaN). Fill them with `impute` first.")
         return rows.flatten(1)
 
-    def labels(self, y: Any, n: int) -> Tensor | None:
-        """y encoded for n rows."""
+    def labels(self, y: Any, n: int, x: Any = None) -> Tensor | None:
+        """y encoded for n rows. With no y, a data frame x may have the labels among its columns."""
+        if y is None and self.conditions:
+            present = {str(name): name for name in getattr(x, "columns", ())}
+            y = {name: x[present[name]] for name in self.conditions.columns if name in present} or None
         require(self.conditions or y is None, "y was given, but this model was fitted with no condition.")
         return self.conditions.encode(y, n) if self.conditions else None
 

@@ -29,7 +29,8 @@ def factors_of(model: "Model") -> Factors:
     require(d <= MOST_LATENTS, f"Conditioning takes up to {MOST_LATENTS} latent dimensions, not {d:,}.")
     spread = model.columns.spread if model.columns else torch.ones_like(form.mean)
     scales = torch.cat([spread, form.remainder.variances.sqrt()]) if form.remainder else spread
-    return Factors(form.axes, scales, d, form.noise)
+    variances = scales**2 * torch.cat([form.covariance.diagonal(), torch.ones(len(scales) - d)])
+    return Factors(form.axes, scales, d, form.noise, variances if model.columns else None)
 
 
 def fill(model: "Model", x: Tensor, labels: Tensor | None, effort: posterior.Effort) -> Tensor:

@@ -37,8 +37,9 @@ def _rows(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
         std = real.std(0)
         alike = (std <= 10 * std.median()) & ((real.mean(0) - real.mean(0).median()).abs() <= 15 * std.median())
         figure, axes = panels(2, sharex=True, sharey=True)
+        at = _positions(case.model.layout.names) or range(len(std))
         for panel, rows, name, colour in zip(axes, (real, drawn), ("Real", "Generated"), (REAL, MODEL), strict=True):
-            panel.plot(rows[:40].where(alike, torch.nan).T, color=colour, linewidth=0.7, alpha=0.6)
+            panel.plot(at, rows[:40].where(alike, torch.nan).T, color=colour, linewidth=0.7, alpha=0.6)
             panel.set(title=name, xlabel="column")
         left_out = "" if alike.all() else f" {int((~alike).sum())} columns on another scale are left out."
         return f"Forty training rows and forty samples, as curves.{left_out}", png(figure)
@@ -46,6 +47,15 @@ def _rows(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
     real, drawn = (case.model.encode(rows) @ case.model.form.basis for rows in (real, drawn))
     side_by_side(axes, real, drawn, ("Real", "Generated"), "latent coordinate")
     return "Training rows and samples on the leading latent coordinates.", png(figure)
+
+
+def _positions(names: list[str] | None) -> list[float]:
+    """The names as numbers, if they are years, wavelengths or the like."""
+    try:
+        at = [float(name) for name in names or ()]
+    except ValueError:
+        return []
+    return at if at in (sorted(at), sorted(at, reverse=True)) else []
 
 
 def _images(real: Tensor, drawn: Tensor, shape: list[int]) -> bytes:

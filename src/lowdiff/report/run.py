@@ -19,7 +19,8 @@ def write_run_report(folder: Path, case: Case, numbers: dict[str, float], curves
             *fit_figures.curves(case.model.record.history, curves),
         ]
     options, rows = config["options"], facts["rows"]
-    source = f"latent={options['latent']}" if case.truth else Path(config["data"].get("path") or options["data"]).name
+    name = config["data"].get("path") or options["data"].replace("file", "rows from Python")
+    source = f"latent={options['latent']}" if case.truth else Path(name).name
     about = (
         f"{rows['training']:,} training and {rows['held_out']:,} held-out rows, D = {case.model.width:,}, "
         f"d = {len(case.model.form.mean)}, network={options['network']}, sampler={options['sampler']}, "

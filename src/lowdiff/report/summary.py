@@ -14,7 +14,7 @@ LINES = {
         "Classifier accuracy (0.5 is ideal)",
         {"c2st_mixture": "PCA + mixture", "c2st_gaussian": "Gaussian", "c2st_floor": "floor"},
     ),
-    "nearness": ("Nearness (below 1 is copying)", {}),
+    "nearness": ("Nearness (far below 1 is copying)", {}),
     "log_prob": (
         "Held-out log density, median",
         {"log_prob_mixture": "PCA + mixture", "log_prob_gaussian": "Gaussian"},
@@ -35,6 +35,8 @@ LINES = {
     "lipschitz_t": ("Lipschitz constant in t", {"lipschitz_t_bound": "upper bound"}),
     "train_seconds": ("Seconds of training", {"kept_step": "weights of step"}),
 }
+THEORY = ("orthogonal_", "lipschitz_")
+"""Lines that say nothing about a user's own table."""
 CLASSICAL = {"gaussian": "A Gaussian", "mixture": "PCA with a Gaussian mixture"}
 
 
@@ -47,7 +49,7 @@ def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
             ", ".join(f"{text} {figure_text(numbers[key])}" for key, text in beside.items() if key in numbers),
         )
         for name, (label, beside) in LINES.items()
-        if name in numbers
+        if name in numbers and not (name.startswith(THEORY) and "correlation_error" in numbers)
     ]
 
 
@@ -61,14 +63,18 @@ def verdicts(numbers: dict[str, float]) -> list[str]:
         lines.append("The classifier cannot tell samples from held-out rows.")
     else:
         lines.append(f"The classifier tells samples from held-out rows {own:.0%} of the time, so they differ.")
-    for name, label in sorted(CLASSICAL.items(), key=lambda item: numbers[f"c2st_{item[0]}"] > own - margin):
-        if (other := numbers[f"c2st_{name}"]) <= own + margin:
-            lines.append(f"{label} does {'better' if other < own - margin else 'as well'} here, by this test.")
-            break
-    else:
+    other, label = min((numbers[f"c2st_{name}"], label) for name, label in CLASSICAL.items())
+    if other > own + margin:
         lines.append("The model beats both classical fits.")
+    elif other < own - margin:
+        lines.append(f"{label} does better here, by this test.")
+    else:
+        simplest = CLASSICAL["gaussian"] if numbers["c2st_gaussian"] <= other + margin / 2 else label
+        lines.append(f"{simplest} does as well here, by this test.")
     if margin > 0.06:
-        lines.append(f"With so few held-out rows, the test misses differences below {margin:.2f}.")
+        lines.append(
+            f"With so few held-out rows, the test misses differences below {100 * margin:.0f} percentage points."
+        )
     if numbers.get("nearness", 1) < 0.8:
         lines.append("Samples lie much nearer to training rows than held-out rows do: they may be copies.")
     if numbers.get("nearness", 1) > 1.5:

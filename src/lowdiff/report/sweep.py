@@ -66,7 +66,10 @@ def progress(results: Results) -> str:
     others = "".join(f", {counts[status]} {status}" for status in ("failed", "unfinished") if status in counts)
     spent = numbers("job_cpu_seconds", results.jobs).sum()
     time = f" They took {spent / 60:.1f} minutes of CPU time." if spent >= 30 else ""
-    return f"{counts.get('finished', 0)} of {len(results.jobs)} jobs finished{others}.{time}"
+    differing = [key for key in results.asked if results.asked[key].nunique() > 1]
+    unshown = [key for key in differing if key not in ("seed", "sweep", *results.keys)]
+    caution = f" They also differ in {', '.join(unshown)}." if unshown and len(results.manifests) > 1 else ""
+    return f"{counts.get('finished', 0)} of {len(results.jobs)} jobs finished{others}.{time}{caution}"
 
 
 def _failures(results: Results) -> dict[str, list[str]]:

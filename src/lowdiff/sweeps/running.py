@@ -91,7 +91,8 @@ def _run(context: HydraContext, master: DictConfig, manifest: Manifest, work: Wo
     print(briefing(results, report), flush=True)
     mirror(results, report, [config for _, config, _ in work])
     if missing := len(results.jobs) - len(results.finished):
-        raise LowdiffError(f"{missing} of {len(results.jobs)} jobs failed. Try them again with: {shlex.join(again)}")
+        advice = f"If their settings were not the cause, try again with: {shlex.join(again)}"
+        raise LowdiffError(f"{missing} of {len(results.jobs)} jobs failed. {advice}")
 
 
 def _batches(folder: Path, work: Work) -> Iterator[dict[Path, list[str]]]:

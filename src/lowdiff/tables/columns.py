@@ -31,8 +31,9 @@ def locate(sheet: Sheet, selection: Selection, key: str) -> dict[str, int]:
             raise InputError(
                 f"{key} names {quote(name)}, but the columns have no names: give positions from 0 to {len(names) - 1}."
             )
-        near = difflib.get_close_matches(name, names[:5000]) or names
-        raise InputError(f"{key} names {quote(name)}, which is not a column. There are {listing(map(quote, near))}.")
+        near = difflib.get_close_matches(name, names[:5000])
+        hint = f"Did you mean {' or '.join(map(quote, near))}?" if near else f"There are {listing(map(quote, names))}."
+        raise InputError(f"{key} names {quote(name)}, which is not a column. {hint}")
     return {name: positions[name] for name in map(str, wanted)}
 
 
