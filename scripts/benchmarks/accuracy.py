@@ -7,6 +7,7 @@ Each point is a fit of its own. The rivals need azula: pip install --no-deps azu
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -23,6 +24,8 @@ PROBLEMS = {
     "ring": {"latent": "ring", "latent_dim": 2, "ambient_dim": 64, "T": 10.0},
     "gaussian": {"latent": "gaussian", "latent_dim": 16, "ambient_dim": 64},
 }
+RATES = {"mixture": 1e-2, "sheet": 1e-2, "ring": 5e-3, "gaussian": 5e-4}
+"""For PCA + azula: the learning rate with the least true error on each problem, of those from 2e-4 to 2e-2."""
 
 
 def ours(rows, d, t0, T, steps, seed):
@@ -35,7 +38,7 @@ def budgets(problem):
     """Steps, or for the mixture its largest size. The two slow rivals are far behind, and run long only once."""
     return {
         "lowdiff": (ours, [120, 600, "auto"]),
-        "PCA + azula": (rivals.pca_azula, [1500, 15_000]),
+        "PCA + azula": (partial(rivals.pca_azula, lr=RATES[problem]), [1500, 15_000]),
         "PCA + mixture": (rivals.pca_mixture, [8, 64]),
         "textbook": (rivals.textbook, [4000, 40_000] if problem == "mixture" else [4000]),
         "azula": (rivals.azula, [500]),

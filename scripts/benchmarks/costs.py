@@ -2,7 +2,8 @@
 
     python scripts/benchmarks/costs.py [PART ...]
 
-The parts are: dimension, euler, samplers, questions, imputation (needs azula), commands, scale.
+The parts are: commands, scale, dimension, euler, samplers, questions, imputation (needs azula). Run the first two
+first: a command's peak memory is counted from this process's own.
 """
 
 import math
@@ -128,7 +129,7 @@ def imputation(rows=256, draws=16, D=256):
 
     calls = {f"MMPS, {s} steps, {i} iterations": lambda s=s, i=i: theirs(s, i) for s in (16, 48) for i in (1, 3)}
     gappy = true.masked_fill(~seen, math.nan)
-    for s, p in ((16, 1), (16, 4), (48, None)):
+    for s, p in ((16, 1), (16, 2), (16, 4), (48, None)):
         calls[f"lowdiff, {s} steps, {p or 'default'} particles"] = lambda s=s, p=p: model.impute(
             gappy, 0, draws, steps=s, particles=p
         )
@@ -181,7 +182,7 @@ def scale():
 if __name__ == "__main__":
     os.environ.update(OMP_NUM_THREADS="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
     os.environ.update({f"WANDB_X_DISABLE_{name}": "true" for name in ("STATS", "META", "MACHINE_INFO", "VIEWER")})
-    parts = {part.__name__: part for part in (dimension, euler, samplers, questions, imputation, commands, scale)}
+    parts = {part.__name__: part for part in (commands, scale, dimension, euler, samplers, questions, imputation)}
     torch.manual_seed(0)
     with threadpool_limits(1):
         for name in sys.argv[1:] or parts:

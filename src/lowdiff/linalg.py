@@ -2,15 +2,33 @@
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 BLOCK_CELLS = 2**21
 
 
+def large_empty(rows: int, width: int, dtype: torch.dtype) -> Tensor:
+    """Allocated by numpy, which asks for huge pages: the first write is then several times as fast."""
+    return torch.from_numpy(np.empty((rows, width), str(dtype).removeprefix("torch.")))
+
+
 def block_rows(width: int) -> int:
     """How many rows of this width make one block."""
     return max(1, BLOCK_CELLS // width)
+
+
+def by_blocks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """function(rows), for a function of each row alone, a block at a time.
+
+    The result is allocated first: small pieces kept between large temporaries would pin gigabytes of heap.
+    """
+    size, example = block_rows(rows.shape[1]), function(rows[:1])
+    result = example.new_empty(len(rows), *example.shape[1:])
+    for block, place in zip(rows.split(size), result.split(size), strict=True):
+        place.copy_(function(block))
+    return result
 
 
 def orthonormalize(matrix: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lowdiff.data.dataset import Dataset
 from lowdiff.errors import require
-from lowdiff.linalg import block_rows
+from lowdiff.linalg import by_blocks
 from lowdiff.streams import stream
 
 MOST_HELD_OUT = 2048
@@ -17,11 +17,12 @@ MOST_HELD_OUT = 2048
 def row_identities(rows: Tensor) -> Tensor:
     """A number from 0 for each row, the same for equal rows. Gaps count as equal."""
     factors = torch.randint(-(2**62), 2**62, (rows.shape[1],), generator=stream(0, "hash")) | 1
-    hashes = []
-    for block in rows.split(block_rows(rows.shape[1])):
+
+    def hashes(block: Tensor) -> Tensor:
         bits = (block.double().nan_to_num(1.5e300) + 0.0).view(torch.int64)
-        hashes.append(((bits ^ (bits >> 31)) * factors).sum(1))
-    return torch.cat(hashes).unique(return_inverse=True)[1]
+        return ((bits ^ (bits >> 31)) * factors).sum(1)
+
+    return by_blocks(hashes, rows).unique(return_inverse=True)[1]
 
 
 def split(data: Dataset, share: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:

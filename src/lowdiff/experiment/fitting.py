@@ -24,7 +24,7 @@ from lowdiff.encoding.margins import Margins
 from lowdiff.errors import require
 from lowdiff.experiment.assembly import assemble, is_exact, network_of, sampler_of, schedule_of
 from lowdiff.experiment.planning import derive, settle
-from lowdiff.linalg import block_rows, complement, moments, orthonormalize
+from lowdiff.linalg import block_rows, by_blocks, complement, moments, orthonormalize
 from lowdiff.metrics.score import true_errors
 from lowdiff.model.record import Record, prefixed
 from lowdiff.networks import Network, Trained
@@ -109,8 +109,7 @@ class Fit:
         rows, basis = self.rows, self.coordinates.basis
         D, d = basis.shape
         if columns:
-            parts = rows.split(block_rows(rows.shape[1]))
-            rows, basis = torch.cat([columns.latents(part).float() for part in parts]), torch.eye(d)
+            rows, basis = by_blocks(lambda x: columns.latents(x).float(), rows), torch.eye(d)
         learned = config["model"]["init"] == "random" and d < D
         labels = self.conditions.seen if self.conditions else None
         return Task(
@@ -178,7 +177,7 @@ class Fit:
         return true_errors(score, self.truth, schedule_of(self.config), self.config["seed"])
 
     def _tensors(self, task: Task, network: Network, V: Tensor) -> dict[str, Tensor]:
-        mean, covariance = moments(torch.cat([x @ V for x in blocks(task.rows, self.train)]))
+        mean, covariance = moments(by_blocks(lambda x: x.double() @ V, task.rows)[self.train])
         tensors = {
             "basis": V,
             "mean": mean,

@@ -20,7 +20,7 @@ from lowdiff.encoding.labels import Conditions
 from lowdiff.encoding.margins import Margins
 from lowdiff.errors import InputError, require
 from lowdiff.limits import require_memory
-from lowdiff.linalg import block_rows, orthonormalize
+from lowdiff.linalg import block_rows, large_empty, orthonormalize
 from lowdiff.model import questions
 from lowdiff.model.draws import BATCH, Draws
 from lowdiff.model.record import Record
@@ -93,7 +93,7 @@ class Model:
         """n new rows, in the data's shape. The arguments are those of `draws`."""
         draws = self.draws(n, seed, y, **guidance)
         require_memory(n * self.width * self.dtype.itemsize, f"A sample of n={n:,} rows")
-        result = torch.empty(n, self.width, dtype=self.dtype)
+        result = large_empty(n, self.width, self.dtype)
         start = 0
         for block in draws.rows():
             result[start : start + len(block)] = block

@@ -12,7 +12,7 @@ from lowdiff.conditioning.likelihood import latent_log_density, orthogonal_log_d
 from lowdiff.conditioning.observations import Cells, Factors, Measurements, Observation
 from lowdiff.errors import require
 from lowdiff.limits import require_memory
-from lowdiff.linalg import BLOCK_CELLS, block_rows
+from lowdiff.linalg import BLOCK_CELLS, block_rows, by_blocks
 from lowdiff.streams import stream
 
 if TYPE_CHECKING:
@@ -92,12 +92,14 @@ def log_density(model: "Model", x: Tensor, labels: Tensor | None, nodes: int) ->
 
 def split_density(model: "Model", x: Tensor) -> tuple[Tensor, Tensor]:
     """The rows' latents, and all of their log density but the latent's: the remainder's, and the change of units."""
-    latents, rest = [], []
-    for block in x.split(block_rows(model.width)):
+
+    def both(block: Tensor) -> Tensor:
         encoded = model.encode(block)
-        latents.append(encoded @ model.form.basis)
-        rest.append(orthogonal_log_density(model.form, encoded, model.schedule.t0))
+        rest = orthogonal_log_density(model.form, encoded, model.schedule.t0)
         if columns := model.columns:
-            rest[-1] -= columns.spread.log().sum() + columns.scale[columns.varying].log().sum()
-            rest[-1][(block != columns.centre)[:, columns.scale == 0].any(1)] = -math.inf
-    return torch.cat(latents), torch.cat(rest)
+            rest -= columns.spread.log().sum() + columns.scale[columns.varying].log().sum()
+            rest[(block != columns.centre)[:, columns.scale == 0].any(1)] = -math.inf
+        return torch.column_stack([encoded @ model.form.basis, rest])
+
+    result = by_blocks(both, x)
+    return result[:, :-1], result[:, -1].clone()

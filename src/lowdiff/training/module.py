@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from lowdiff.linalg import block_rows
+from lowdiff.linalg import by_blocks
 from lowdiff.losses import squared_errors
 from lowdiff.networks import Network
 from lowdiff.process import h
@@ -123,13 +123,9 @@ class ScoreModule(pl.LightningModule):
         parts = [y[:, : x.shape[1]].roll(int(i == 3), 0) for i, x in zip(count(), inputs)]
         return (torch.cat(parts, 1),)
 
-    def _encode(self, rows: Tensor) -> Tensor:
-        blocks = rows.split(block_rows(rows.shape[1]))
-        return torch.cat([self.task.loss.encode(block.float(), self.basis) for block in blocks])
-
     def _all_codes(self) -> Tensor:
         if self.codes is None:
-            self.codes = self._encode(self.rows)
+            self.codes = by_blocks(lambda x: self.task.loss.encode(x.float(), self.basis), self.rows)
         return self.codes
 
     @torch.no_grad()
