@@ -37,7 +37,7 @@ def ours(rows, d, t0, T, steps, seed):
 def budgets(problem):
     """Steps, or for the mixture its largest size. The two slow rivals are far behind, and run long only once."""
     return {
-        "lowdiff": (ours, [120, 600, "auto"]),
+        "lowdiff": (ours, [180, 600, "auto"]),
         "PCA + azula": (partial(rivals.pca_azula, lr=RATES[problem]), [1500, 15_000]),
         "PCA + mixture": (rivals.pca_mixture, [8, 64]),
         "textbook": (rivals.textbook, [4000, 40_000] if problem == "mixture" else [4000]),

@@ -92,7 +92,9 @@ def pca_azula(rows, d, t0, T, steps, lr=5e-3):
 
 def best_mixture(z, sizes):
     with warnings.catch_warnings(action="ignore"):
-        return min((GaussianMixture(size, random_state=0).fit(z) for size in sizes), key=lambda fit: fit.bic(z))
+        return min(
+            (GaussianMixture(size, n_init=4, random_state=0).fit(z) for size in sizes), key=lambda fit: fit.bic(z)
+        )
 
 
 def pca_mixture(rows, d, t0, T, steps):
