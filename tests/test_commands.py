@@ -193,5 +193,6 @@ def test_digits_run_and_fit_can_write_a_whole_run(tmp_path):
     numbers = run_in(tmp_path / "digits", "data=digits", *QUIET, *TINY)
     assert np.load(tmp_path / "digits" / "samples.npy").shape == (16, 8, 8)
     assert numbers["held_out_loss"] > 0
-    lowdiff.fit(low_rank(), *QUIET, *TINY, out=tmp_path / "fit", progress=False)
+    lowdiff.fit(low_rank(), *QUIET, *TINY, "trainer.keep=last", out=tmp_path / "fit", progress=False)
+    assert metrics(tmp_path / "fit")["kept_step"] > 0
     assert metrics(tmp_path / "fit")["held_out_loss"] > 0

@@ -25,7 +25,7 @@ PROBLEMS = {
     "gaussian": {"latent": "gaussian", "latent_dim": 16, "ambient_dim": 64},
 }
 RATES = {"mixture": 1e-2, "sheet": 1e-2, "ring": 5e-3, "gaussian": 5e-4}
-"""For PCA + azula: the learning rate with the least true error on each problem, of those from 2e-4 to 2e-2."""
+"""For PCA + azula: the learning rate with the least true error on each problem, in a trial on another seed."""
 
 
 def ours(rows, d, t0, T, steps, seed):

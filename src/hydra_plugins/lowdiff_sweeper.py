@@ -25,4 +25,5 @@ class GridSweeper(Sweeper):
         if self.resume:
             running.resume(self.hydra_context, self.config, self.arguments)
         else:
-            running.start(self.hydra_context, self.config, [*self.params, *arguments, *self.arguments])
+            others = [each for each in arguments if each not in self.arguments]  # experiment= comes both ways
+            running.start(self.hydra_context, self.config, [*self.params, *others, *self.arguments])

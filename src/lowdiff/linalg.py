@@ -77,3 +77,9 @@ def principal_axes(
             Q = orthonormalize(image)
     variances, rotation = torch.linalg.eigh(Q.T @ image / n)
     return variances.flip(0)[:count].clamp_min(0), Q @ rotation.flip(1)[:, :count]
+
+
+def neighbour_correlations(x: Tensor) -> Tensor:
+    """Of each column of x (n, D) with the next, (D - 1,). It is 0 beside a constant column."""
+    plain = (x - x.mean(0)) / x.std(0, correction=0)
+    return (plain[:, 1:] * plain[:, :-1]).mean(0).nan_to_num()

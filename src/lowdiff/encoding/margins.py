@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from lowdiff.linalg import neighbour_correlations
+
 KNOTS = 257
 
 
@@ -76,6 +78,5 @@ class Margins:
 
 def _on_a_curve(x: Tensor) -> Tensor:
     """Whether each column moves closely with one beside it."""
-    plain = (x - x.mean(0)) / x.std(0, correction=0)
-    tied = torch.nn.functional.pad((plain[:, 1:] * plain[:, :-1]).mean(0) > 0.98, (1, 1))
+    tied = torch.nn.functional.pad(neighbour_correlations(x) > 0.98, (1, 1))
     return tied[1:] | tied[:-1]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from lowdiff.linalg import neighbour_correlations
 from lowdiff.metrics import Case, Values
 from lowdiff.metrics.evidence import correlations
 from lowdiff.report.fit_figures import side_by_side
@@ -31,8 +32,7 @@ def _rows(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
     shape = case.model.layout.shape
     if (len(shape) == 2 and min(shape) > 1) or (len(shape) == 3 and min(shape[0], shape[2]) <= 4):
         return "Training rows, and samples.", _images(real, drawn, shape)
-    plain = (real - real.mean(0)) / real.std(0, correction=0)
-    links = (plain[:, 1:] * plain[:, :-1]).mean(0).nan_to_num()
+    links = neighbour_correlations(real)
     if len(links) >= 7 and links.median() > 0.8:  # neighbouring columns move together
         std = real.std(0)
         alike = (std <= 10 * std.median()) & ((real.mean(0) - real.mean(0).median()).abs() <= 15 * std.median())

@@ -50,11 +50,7 @@ def write_sweep_report(results: Results, folder: Path) -> Report:
         title=study.title or f"lowdiff: sweep over {', '.join(results.keys) or 'seed'}",
         about=study.about,
         progress=progress(results),
-        commands=[
-            shlex.join(["lowdiff-train", "-m", *dict.fromkeys(each.arguments)])
-            for each in results.manifests
-            if each.group
-        ],
+        commands=[shlex.join(["lowdiff-train", "-m", *each.arguments]) for each in results.manifests if each.group],
         findings=findings,
         pictures=pictures,
         tables=[_tabulate(results, each) for each in study.tables],
