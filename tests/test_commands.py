@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -163,7 +164,11 @@ def test_a_folder_cannot_name_code_to_run(synthetic, tmp_path, monkeypatch):
     ("name", "damage", "message"),
     [
         ("weights.safetensors", lambda content: content[:100], "cut off"),
-        ("config.yaml", lambda content: content.replace(b"format_version: 1", b"format_version: 2"), "Upgrade lowdiff"),
+        (
+            "config.yaml",
+            lambda content: content.replace(b"format_version: 1", b"format_version: 99"),
+            "Upgrade lowdiff",
+        ),
         ("config.yaml", lambda content: content.replace(b"M: 8", b"M: 9"), "do not fit"),
         ("config.yaml", lambda content: content[:150], "lowdiff|not built in|do not fit|config"),
         ("run.json", lambda content: b"{", "cannot be read"),
@@ -181,7 +186,9 @@ def test_a_run_folder_of_format_1_opens_whole(tmp_path):
     model, saved = lowdiff.load(FIXTURE), json.loads((FIXTURE.parent / "format-1.json").read_text())
     assert model.layout.names == list("abcde")
     assert model.score(saved["x"], 0.3, y="u").numpy() == pytest.approx(np.array(saved["score"]), rel=1e-3, abs=1e-4)
-    assert model.log_prob(saved["x"], y="u").numpy() == pytest.approx(np.array(saved["log_prob"]), abs=0.02)
+    columns = replace(model.transform.uncalibrated().columns, grid=0 * model.transform.columns.grid)
+    unrounded = replace(model, transform=replace(model.transform, columns=columns))  # what log_prob was the density of
+    assert unrounded.log_prob(saved["x"], y="u").numpy() == pytest.approx(np.array(saved["log_prob"]), abs=0.02)
     drawn = model.sample(4000, seed=0).numpy()
     assert drawn.mean(0) == pytest.approx(saved["mean"], abs=0.15)
     assert (drawn[:, 0] % 1 == 0).all()

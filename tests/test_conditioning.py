@@ -66,7 +66,7 @@ def test_mode_weights_need_the_particles_weights():
     for value in (centres[1:, None] + centres[:-1, None]) / 2:
         weights = posterior(case.truth, M, value, 0.3)[0]
         for particles, found in errors.items():
-            x = case.model.given_measurements(M, value, 0.3, seed=0, draws=1000, particles=particles)[:, 0]
+            x = case.model.given_measurements(M, value, 0.3, seed=0, draws=3000, particles=particles)[:, 0]
             shares = MultivariateNormal(*components(case.truth, 0.01)[1:]).log_prob(x[:, None]).softmax(1).mean(0)
             found.append((shares - weights).abs().max())
     assert max(errors[None]) < 3 * 0.5 / 1000**0.5 < max(errors[1])
@@ -171,7 +171,7 @@ def test_labels_steer_samples_and_fillings():
         (lambda m: m.impute(np.zeros((2, 3))), r"shape \(n, 7\)"),
         (lambda m: m.impute(np.zeros((2, 7)), draws=0), "draws must be"),
         (lambda m: m.impute(np.full((2, 7), np.nan), draws=10**7 * 1, particles=0), "particles must be"),
-        (lambda m: m.log_prob(np.full((2, 7), np.nan)), "has gaps"),
+        (lambda m: m.score(np.full((2, 7), np.nan), 1.0), "has missing values"),
         (lambda m: m.sample(2, y=1), "no condition"),
         (lambda m: m.sample(2, reward=lambda x: x.sum()), "one number for each row"),
         (lambda m: m.sample(10**13), "GB of memory"),

@@ -12,7 +12,7 @@ from scipy.linalg import subspace_angles
 import lowdiff
 from lowdiff.linalg import orthonormalize, random_basis
 from lowdiff.metrics import Case, answers, constants, distances, evidence, score, subspace
-from lowdiff.report.summary import verdicts
+from lowdiff.report.verdict import verdict
 
 
 def planted(case, **changes):
@@ -132,13 +132,13 @@ def test_memorisation_sees_copies():
 def test_evidence_is_at_its_floor_on_a_right_model_and_rises_on_a_wrong_one():
     rows = torch.tensor(low_rank(1300, 8, 2))
     model = lowdiff.fit(rows[:1000], *TINY, "trainer.lr=1e-9", progress=False)
-    right = Case(model, 0, None, lambda: {"train": rows[:1000], "held": rows[1000:], "held_given": rows[1000:]})
+    right = Case(model, 0, None, lambda: {"train": rows[:1000], "held": rows[1000:]})
     wrong = shifted(right, 1.0)
     good, bad = evidence.two_sample(right), evidence.two_sample(wrong)
     assert abs(good["c2st"] - 0.5) < 3 * good["c2st_se"] < 0.1 < bad["c2st"] - 0.5
     assert good["nearness"] == pytest.approx(1, abs=0.1)
-    assert "A Gaussian does as well" in " ".join(verdicts(good))
-    assert "does better" in " ".join(verdicts(bad))
+    assert "about as good as simpler methods" in verdict(good)[0]
+    assert "a simpler method does better" in verdict(bad)[0]
     assert evidence.columns(right)["worst_mean_error"] < 0.1 < 0.5 < evidence.columns(wrong)["worst_mean_error"]
     densities = answers.likelihood(right, 100)
     assert densities["log_prob"] == pytest.approx(densities["log_prob_gaussian"], abs=0.15)

@@ -11,14 +11,20 @@ from hypothesis import strategies as st
 
 import lowdiff
 from lowdiff.data import Dataset
-from lowdiff.data.coordinates import normalized
-from lowdiff.data.gaps import fill_gaps
 from lowdiff.data.split import split
 from lowdiff.errors import InputError
+from lowdiff.preprocessing.codes import Codes
+from lowdiff.preprocessing.coordinates import principal
+from lowdiff.preprocessing.fitting import prepare
 
 
 def fit(rows, *overrides, **options):
     return lowdiff.fit(rows, *TINY, *overrides, progress=False, **options)
+
+
+def prepared(rows):
+    rows = torch.as_tensor(rows)
+    return prepare(rows, torch.arange(len(rows)), rows[:, :0], Codes.of([], {}), 0)
 
 
 @pytest.mark.parametrize("uneven", [False, True])
@@ -40,7 +46,7 @@ def test_auto_finds_the_true_dimension(n, D, d, noise, uneven):
             size=(n, D)
         )
         rows *= 10 ** generator.uniform(-3, 3, D)
-        assert normalized(torch.tensor(rows), torch.arange(n), "auto", 0).basis.shape[1] == d
+        assert principal(prepared(rows), torch.arange(n), "auto", 0)[0].basis.shape[1] == d
 
 
 def tables():
@@ -85,8 +91,9 @@ def test_counts_and_bounded_columns_come_back_valid_and_in_proportion():
 def test_gaps_are_filled_from_the_other_columns():
     rows = torch.tensor(low_rank(400, 20))
     gaps = torch.rand(rows.shape, generator=rng()) < 0.4
-    filled = fill_gaps(rows.masked_fill(gaps, torch.nan), torch.arange(300), rng())
-    assert torch.equal(filled[~gaps], rows[~gaps])
+    table = prepared(rows.masked_fill(gaps, torch.nan))
+    filled = table.transform.decode(table.y.double())
+    torch.testing.assert_close(filled[~gaps], rows[~gaps], atol=1e-5, rtol=0)
     assert (filled - rows)[gaps].square().mean().sqrt() < 0.15
 
 

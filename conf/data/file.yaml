@@ -6,6 +6,8 @@ data:
   normalize: true  # false takes the rows as they are, under the paper's model
   columns: null
   exclude: null
+  missing: null  # codes for a missing value, such as [-999]
+  wild: missing  # missing: a value cut off from the rest of its column is named and left out; keep: it is data
   condition: null  # columns to condition on
   classes: null  # those of them whose numbers are class labels; by default, text and up to 20 whole numbers
   hold_out: random  # random, block (the last rows), or group

@@ -13,6 +13,10 @@ class DivergedError(LowdiffError, ArithmeticError):
     """Training or sampling left the finite numbers."""
 
 
+class FitError(LowdiffError, RuntimeError):
+    """A finished model failed its check on validation rows."""
+
+
 def require(condition: object, message: str) -> None:
     """Raise `InputError(message)` unless the condition holds."""
     if not condition:

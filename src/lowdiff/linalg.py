@@ -60,15 +60,22 @@ def moments(z: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def principal_axes(
-    blocks: Callable[[], Iterable[Tensor]], width: int, count: int, generator: torch.Generator
+    blocks: Callable[[], Iterable[Tensor]],
+    width: int,
+    count: int,
+    generator: torch.Generator,
+    start: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The largest eigenvalues (count,) and their axes (width, count) of E[xx'], by subspace iteration.
 
     `blocks()` yields the rows in float64, once for each pass. A pass costs O(n width count).
+    Axes to `start` from, such as those of similar rows, save half of the passes.
     """
     probes = min(width, count + 12)
     Q = random_basis(width, probes, generator=generator)
-    for remaining in reversed(range(1 if probes == width else 4)):
+    if start is not None:
+        Q = orthonormalize(torch.cat([start, Q[:, start.shape[1] :]], 1))
+    for remaining in reversed(range(1 if probes == width else 4 if start is None else 2)):
         image, n = torch.zeros_like(Q), 0
         for x in blocks():
             image.addmm_(x.T, x @ Q)

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from lowdiff.errors import InputError, LowdiffError, require
 from lowdiff.files import atomic, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CONFIG = "config.yaml"
 FACTS = "run.json"

@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from lowdiff.linalg import complement
 from lowdiff.process import Schedule, alpha, h
 from lowdiff.samplers import forward_flow, path
 from lowdiff.score import Denoiser, Score
@@ -35,14 +34,3 @@ def latent_log_density(score: Score, z: Tensor, schedule: Schedule, nodes: int) 
     )
     signal = math.log(math.expm1(-schedule.T) / math.expm1(-schedule.t0))  # the integral of alpha^2
     return end.log_prob(u) + (d * signal - simpson @ torch.stack(traces)) / 2
-
-
-def orthogonal_log_density(score: Score, x: Tensor, t0: float) -> Tensor:
-    """That of (I - VV')x under the remainder or, with none, under the variance h(t0) that P_t0 has there."""
-    D, d = score.basis.shape
-    variances = score.remainder.variances if score.remainder else x.new_zeros(0)
-    along = (x @ score.axes[:, d:]).square() @ (1 / variances) + (2 * math.pi * variances).log().sum()
-    if not (rest := D - d - len(variances)):
-        return -along / 2
-    noise = score.noise or -math.expm1(-t0)
-    return -(along + complement(x, score.axes).square().sum(1) / noise + rest * math.log(2 * math.pi * noise)) / 2

@@ -1,119 +1,159 @@
-"""Linear observations of a row, as a Gaussian likelihood of its latent, and the way back to whole rows.
+"""What cells or measurements say about the latent, and the way from a latent back to a whole row.
 
-In standardised columns a row is Qc + sigma (I - QQ')e. Q holds the basis and the remainder's axes, and c holds
-the stretched latent and the remainder's coordinates w. An observation has the precision Lambda and the
-information eta about c. Integrating w out leaves the likelihood of the latent.
+The model differs from the Gaussian with its moments only in the law of the latent z. So an observation is first
+applied to that Gaussian. The ratio of its posterior for z to its prior is the likelihood of z, and its law of the
+row given z is the model's own.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from lowdiff.conditioning.posterior import Evidence
-from lowdiff.linalg import complement
-from lowdiff.process import normal_like
+from lowdiff.gaussian import LEAST_VARIANCE, Cells, Gaussian, Posterior, condition
+from lowdiff.process import Schedule, alpha, h, normal_like
+from lowdiff.score import Score
 
-JITTER = 1e-10
-"""Exact observations get this share of the leading variance as noise, which keeps the algebra finite."""
-PROOF = 5.0
-"""The nats by which noise of its own must explain a row better, before the row is given any."""
+RESOLVED = 1e-7
+"""The least share of a latent coordinate's variance that an observation is taken to leave, or to remove."""
+FAR = 10.0
+"""A cell this many standard deviations out is no draw of the model, and says nothing about its row."""
+EXTRA_NOISE = torch.logspace(-9, 0, 10, dtype=torch.float64)
+EXTRA_NOISE_ODDS = 5.0
+"""The prior log odds against each level of extra noise, if one row in fifteen has any."""
+
+
+class Observation(Protocol):
+    """The Gaussian's posterior for a block of rows, as `gaussian.Posterior` describes it."""
+
+    @property
+    def mean(self) -> Tensor: ...
+
+    def unexplained(self, r: Tensor, generator: torch.Generator | None = None) -> Tensor: ...
 
 
 @dataclass(frozen=True)
-class Factors:
-    Q: Tensor  # (D, d + r)
-    scales: Tensor  # (d + r,), such that c = scales [z, standard normals]
-    d: int
-    noise: float  # sigma^2
-    variances: Tensor | None  # of c, (d + r,), where a row may be rougher than the model allows
+class Reference:
+    """The Gaussian with a model's moments. Its rows y have the latents z = y @ encoder."""
+
+    gaussian: Gaussian
+    encoder: Tensor  # (m, d)
+
+    @classmethod
+    def of(cls, score: Score, spread: Tensor, schedule: Schedule, noise: float) -> "Reference":
+        """The latent is taken at t0. `noise` is the variance off the basis and the remainder's axes."""
+        t0 = torch.tensor(schedule.t0, dtype=torch.float64)
+        covariance = alpha(t0) ** 2 * score.covariance + h(t0) * torch.eye(len(spread))
+        variances, turn = torch.linalg.eigh(spread[:, None] * covariance * spread)
+        axes = torch.cat([score.basis @ turn, score.axes[:, len(spread) :]], 1)
+        if score.remainder:
+            variances = torch.cat([variances, score.remainder.variances])
+        if len(variances) == len(axes):  # no direction is left, and the more noise, the better conditioned
+            noise = variances.min().item()
+        noise = max(noise, LEAST_VARIANCE * variances.max().item())
+        mean = score.basis @ (alpha(t0) * score.mean * spread)
+        loadings = axes * (variances - noise).clamp_min(0).sqrt()
+        return cls(Gaussian(mean, loadings, torch.full_like(mean, noise)), score.basis / spread)
+
+    @cached_property
+    def latent(self) -> torch.distributions.MultivariateNormal:
+        covariance = self.gaussian.times_covariance(self.encoder.T) @ self.encoder
+        root = torch.linalg.cholesky(covariance)
+        return torch.distributions.MultivariateNormal(self.gaussian.mean @ self.encoder, scale_tril=root)
+
+    @cached_property
+    def whitener(self) -> Tensor:
+        return torch.linalg.inv(self.latent.scale_tril).T
+
+
+class LatentPosterior:
+    """The reference's posterior for z. Along `axes` (rows, d, d), it keeps the `shares` (rows, d) of its variance."""
+
+    def __init__(self, reference: Reference, observation: Observation) -> None:
+        self.reference = reference
+        self.observation = observation
+        white = reference.encoder @ reference.whitener
+        cross = observation.unexplained(reference.gaussian.times_covariance(white.T)[None])
+        shares, turn = torch.linalg.eigh(cross @ white)
+        self.mean = observation.mean @ reference.encoder
+        self.shares = shares.clamp(RESOLVED, 1 - RESOLVED).expand_as(self.mean)
+        self.axes = (reference.whitener @ turn).expand(len(self.mean), -1, -1)
+        self.cross = turn.mT @ cross  # the covariance of z @ axes with y
+        self.shift = ((self.mean - reference.latent.mean)[:, None] @ self.axes)[:, 0]
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        F = self.axes * (1 / self.shares - 1).sqrt()[:, None]
+        return Evidence(F, self.reference.latent.mean @ F + self.shift / (self.shares * (1 - self.shares)).sqrt())
 
     @property
-    def jitter(self) -> float:
-        return JITTER * self.scales.max().item() ** 2
+    def log_normalizer(self) -> Tensor:
+        """log E exp(-|b - F'z|^2 / 2) under the reference, (rows,)."""
+        return (self.shares.log() - self.shift.square() / (1 - self.shares)).sum(1) / 2
 
+    @property
+    def largest_variance(self) -> Tensor:
+        """Of z in any direction, (rows,)."""
+        root = torch.linalg.inv(self.axes) * self.shares.sqrt()[..., None]
+        return torch.linalg.eigvalsh(root @ root.mT)[:, -1]
 
-class Observation(ABC):
-    """Of a block of rows. A subclass gives B (rows, k, k) and b (rows, k), where b = B'c + N(0, I)."""
-
-    def __init__(self, factors: Factors, B: Tensor, b: Tensor) -> None:
-        self.factors, self.b, d = factors, b, factors.d
-        B = factors.scales[:, None] * B
-        self.of_z, self.of_w = B[:, :d], B[:, d:]
-        # A QR of the stacked square roots eliminates w without squaring a precision of 1e10.
-        r = self.of_w.shape[1]
-        prior = torch.eye(r, r + d + 1, dtype=b.dtype).expand(len(b), -1, -1)
-        stacked = torch.cat([self.of_w.mT.expand(len(b), -1, -1), self.of_z.mT.expand(len(b), -1, -1), b[..., None]], 2)
-        self.R = torch.linalg.qr(torch.cat([stacked, prior], 1), mode="r")[1]
-        self.evidence = Evidence(self.R[:, r : r + d, r:-1].mT, self.R[:, r : r + d, -1])
+    def gaussian_rows(self, draws: int, generator: torch.Generator) -> Tensor:
+        """Rows y (rows, draws, m) from the reference's posterior."""
+        deviations = self.reference.gaussian.deviations(len(self.mean), draws, generator)
+        return self.observation.mean[:, None] + self.observation.unexplained(deviations, generator)
 
     def rows(self, z: Tensor, generator: torch.Generator) -> Tensor:
-        """Whole rows (rows, draws, D), given the observation and the latents z (rows, draws, d)."""
-        Q, r = self.factors.Q, self.of_w.shape[1]
-        known = self.R[:, :r, -1:] - self.R[:, :r, r:-1] @ z.mT
-        w = torch.linalg.solve_triangular(self.R[:, :r, :r], known + normal_like(known, generator), upper=True)
-        inside = (torch.cat([z, w.mT], 2) * self.factors.scales) @ Q.T
-        guess = inside + self.factors.noise**0.5 * complement(normal_like(inside, generator), Q)
-        return guess + self.correction(guess, generator)
-
-    @abstractmethod
-    def correction(self, guess: Tensor, generator: torch.Generator) -> Tensor:
-        """What turns a prior draw of the part outside Q into a posterior one (Matheron's rule)."""
+        """Rows y (rows, draws, m) that have the latents z (rows, draws, d), by Matheron's rule."""
+        y = self.gaussian_rows(z.shape[1], generator)
+        return y + ((z - y @ self.reference.encoder) @ self.axes / self.shares[:, None]) @ self.cross
 
 
-def roughness(values: Tensor, covariance: Tensor, largest: Tensor) -> Tensor:
-    """The white noise (rows, 1) that best explains each row's values (rows, k) beside this covariance, or 0.
+def robustly_given(prior: Gaussian, cells: Cells) -> Posterior:
+    """The posterior given rows that need not be as clean as the training rows.
 
-    A row that is noisier than the training rows, or rounded, lies far out along the smallest components. Taken at
-    its word, it would throw the hidden cells far off.
+    A few cells that are far out are passed over. And a row that is rounded, or noisier, lies far out along the
+    smallest components, which would throw its missing cells far off. So each row gets the extra noise, mostly
+    none, that is most probable given its cells.
     """
-    variances, axes = torch.linalg.eigh(covariance)
-    tried = largest * torch.cat([torch.zeros(1), torch.logspace(-10, -1, 19)]).double()
-    total = variances[..., None] + tried
-    cost = (total.log() + (axes.mT @ values[..., None]) ** 2 / total).sum(1) / 2 + PROOF * (tried > 0)
-    return tried[cost.argmin(1), None]
+    far = torch.maximum(cells.low - prior.mean, prior.mean - cells.high) > FAR * prior.variances.sqrt()
+    far &= far.sum(1, keepdim=True) <= (~cells.missing).sum(1, keepdim=True) / 2
+    posterior = condition(prior, cells.hide(far))[0]
+    values, variances = posterior.values, posterior.variances
+    levels = EXTRA_NOISE * prior.variances.mean()
+    levels = levels[levels > prior.conditional_variances.min() / 10]
+    merits = [Posterior(prior, values, variances + level).log_evidence - EXTRA_NOISE_ODDS for level in levels]
+    best = torch.stack([posterior.log_evidence, *merits]).argmax(0)
+    extra = torch.nn.functional.pad(levels, (1, 0))[best]
+    return Posterior(prior, values, variances + extra[:, None]) if best.any() else posterior
 
 
-class Cells(Observation):
-    """Rows (rows, D) with NaN for hidden cells.
+class Measured:
+    """The Gaussian given values (rows, q) = matrix @ y + N(0, noise). Both matrices may differ by row."""
 
-    On an eigenvector of Q_o'Q_o with eigenvalue g, the seen cells measure c with variance sigma^2 (1 - g) / g.
-    """
+    def __init__(self, prior: Gaussian, matrix: Tensor, values: Tensor, noise: Tensor) -> None:
+        self.prior = prior
+        self.matrix = matrix
+        cross = prior.times_covariance(matrix)
+        gram = cross @ matrix.mT + noise
+        own = gram.diagonal(0, -2, -1)
+        jitter = (1e-12 * own + (own == 0)).diag_embed()
+        self.noise_root = torch.linalg.cholesky(noise + jitter)
+        self.whitener = torch.linalg.inv(torch.linalg.cholesky(gram + jitter))
+        self.white = self.whitener @ cross
+        self.mean = prior.mean + self._explained((values - matrix @ prior.mean)[:, None])[:, 0]
 
-    def __init__(self, factors: Factors, x: Tensor) -> None:
-        Q, self.x = factors.Q, x
-        g, self.turn = torch.linalg.eigh((~x.isnan()[:, None] * Q.T) @ Q)
-        seen, self.variance = g > 1e-12, factors.noise * (1 - g).clamp_min(0) + factors.jitter
-        sums = ((x.nan_to_num() @ Q)[:, None] @ self.turn)[:, 0]
-        values = torch.where(seen, sums / g.sqrt(), 0)
-        if factors.variances is not None:
-            loadings = factors.variances.sqrt()[:, None] * self.turn * (seen * g).sqrt()[:, None]
-            own = torch.where(seen, self.variance, 1000 * factors.variances.max())  # so the unseen have no say
-            self.variance += roughness(values, loadings.mT @ loadings + own.diag_embed(), factors.variances.max())
-        b = values / self.variance.sqrt()
-        super().__init__(factors, self.turn * (seen * g / self.variance).sqrt()[:, None], b)
+    @property
+    def variances(self) -> Tensor:
+        return (self.prior.variances - self.white.square().sum(-2)).clamp_min(0).expand_as(self.mean)
 
-    def correction(self, guess: Tensor, generator: torch.Generator) -> Tensor:
-        Q, miss = self.factors.Q, self.x[:, None] - guess
-        along = (miss.nan_to_num() @ Q @ self.turn) * (self.factors.noise / self.variance[:, None])
-        return torch.where(miss.isnan(), -(along @ self.turn.mT) @ Q.T, miss)
+    def unexplained(self, r: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        seen = r @ self.matrix.mT
+        if generator is not None:
+            seen = seen + normal_like(seen, generator) @ self.noise_root.mT
+        return r - self._explained(seen)
 
-
-class Measurements(Observation):
-    """values (rows, m) = M x + noise_std N(0, I), for one M (m, D) whose rows have unit length."""
-
-    def __init__(self, factors: Factors, M: Tensor, values: Tensor, noise_std: Tensor) -> None:
-        self.M, self.values, self.noise_std = M, values, noise_std
-        self.outside = factors.noise * complement(M, factors.Q)
-        self.root = torch.linalg.cholesky(self.outside @ M.T + torch.diag(noise_std**2 + factors.jitter))
-        white = torch.linalg.solve_triangular(self.root, torch.cat([M @ factors.Q, values.T], 1), upper=False)
-        k = factors.Q.shape[1]
-        white = torch.nn.functional.pad(white, (0, 0, 0, max(0, k - len(M))))
-        turn, R = torch.linalg.qr(white[:, :k])
-        super().__init__(factors, R.T[None], white[:, k:].T @ turn)
-
-    def correction(self, guess: Tensor, generator: torch.Generator) -> Tensor:
-        miss = self.values[:, None] - guess @ self.M.T
-        miss += self.noise_std * normal_like(miss, generator)
-        return torch.cholesky_solve(miss.flatten(0, 1).T, self.root).T.reshape(miss.shape) @ self.outside
+    def _explained(self, seen: Tensor) -> Tensor:
+        return seen @ self.whitener.mT @ self.white

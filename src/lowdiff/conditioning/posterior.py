@@ -43,6 +43,9 @@ class Effort:
             valid = value is None or (isinstance(value, Integral) and 1 <= int(value) <= most)
             require(valid, f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
 
+    def particles_for(self, d: int) -> int:
+        return self.particles or max(2, min(32, 128 // d))
+
 
 def rebased(f: Denoiser, t0: float) -> Denoiser:
     """The denoiser of P_t0, with time counted from t0. The score is the same, so only Tweedie's h changes."""
@@ -77,8 +80,8 @@ class Chain:
 
 def draw(
     score: Score, chain: Chain, evidence: Evidence, draws: int, particles: int, generator: torch.Generator
-) -> Tensor:
-    """Latents (rows, draws, d)."""
+) -> tuple[Tensor, Tensor]:
+    """Latents (rows, draws, d), and an estimate of log E exp(-|b - F'z|^2 / 2) under the prior, (rows,)."""
     rows, d = evidence.b.shape
     noise = torch.randn(rows, draws * particles, d, generator=generator, dtype=torch.float64)
     start = matched_start(score, chain.plan[0].t + chain.t0, noise)
@@ -88,7 +91,7 @@ def draw(
         twisted.arrived(u)
     if not u.isfinite().all():
         raise DivergedError("Posterior sampling diverged. Are the given values in the data's own units?")
-    return u[:, ::particles]
+    return u[:, ::particles], twisted.log_normalizer
 
 
 class _Twisted:
@@ -101,6 +104,7 @@ class _Twisted:
         self.f, self.evidence, self.particles, self.generator = f, evidence, particles, generator
         self.steps = zip(chain.plan, chain.covariances, strict=True)
         self.log_weights: Tensor | float = 0.0  # without the current likelihood
+        self.log_normalizer = torch.zeros(len(evidence.b))
 
     def __call__(self, u: Tensor, t: Tensor) -> Tensor:
         step, C = next(self.steps)
@@ -121,6 +125,8 @@ class _Twisted:
         spread = (1 + excess).clamp_min(0.5)
         shift, log_likelihood = shift / spread[..., None], log_likelihood / spread - spread.log() / 2
         if self.particles > 1:
+            total = (self.log_weights + log_likelihood).logsumexp(1) - math.log(u.shape[1])
+            self.log_normalizer = total - root.diagonal(0, 1, 2).log().sum(1)
             order, weights = self._resample(self.log_weights + log_likelihood, forced=not step.s)
             z, shift, resampled = (x.gather(1, order[..., None].expand_as(x)) for x in (z, shift, u))
             u.copy_(resampled)
@@ -134,7 +140,7 @@ class _Twisted:
     def arrived(self, u: Tensor) -> None:
         """Weight the step by its density under the prior over that under the proposal."""
         if self.particles > 1:
-            self.log_weights = self.log_weights + _exponent(u, *self.prior) - _exponent(u, *self.proposal)
+            self.log_weights = self.log_weights + _log_density(u, *self.prior) - _log_density(u, *self.proposal)
 
     def _resample(self, log_weights: Tensor, forced: bool) -> tuple[Tensor, Tensor]:
         """Systematic resampling of each group that has under half its effective size: ancestors and new weights.
@@ -149,11 +155,11 @@ class _Twisted:
         due = (weights.square().sum(-1, keepdim=True) * P > 2) | forced
         ancestors = torch.where(due, torch.searchsorted(weights.cumsum(-1), points).clamp_max(P - 1), own)
         order = ancestors + P * torch.arange(grouped.shape[1])[:, None]
-        return order.flatten(1), torch.where(due, 0.0, grouped).flatten(1)
+        return order.flatten(1), torch.where(due, grouped.logsumexp(-1, True) - math.log(P), grouped).flatten(1)
 
 
-def _exponent(u: Tensor, mean: Tensor, covariance: Tensor) -> Tensor:
-    """The log density of a Gaussian, but for a constant that a row's particles share."""
+def _log_density(u: Tensor, mean: Tensor, covariance: Tensor) -> Tensor:
+    """The log density of a Gaussian, but for the term in 2 pi."""
     root = torch.linalg.cholesky(covariance)
     inverse = torch.linalg.solve_triangular(root, torch.eye(u.shape[-1], dtype=u.dtype), upper=False)
-    return -((u - mean) @ inverse.mT).square().sum(-1) / 2
+    return -((u - mean) @ inverse.mT).square().sum(-1) / 2 - root.diagonal(0, -2, -1).log().sum(-1, keepdim=True)

@@ -1,12 +1,15 @@
 """Rows, and what is known about them."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import Tensor
 
+from lowdiff.errors import require
+from lowdiff.preprocessing.codes import Codes, wild_values
 from lowdiff.tables import Layout
+from lowdiff.tables.spelling import listing
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,30 @@ class Dataset:
     groups: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
     noisy: bool = False  # synthetic rows with noise get a remainder, though they are not normalised
+    codes: Codes = field(default_factory=lambda: Codes.of([], {}))
+
+    def without_codes(self, named: list[float], guess: bool) -> "Dataset":
+        """With the codes for missing values and, if `guess`, each column's wild values. The notes name them."""
+        rows = Codes.of(named, {}).hide(self.rows)
+        columns = (x for block in rows.T.split(32) for x in block.contiguous().numpy()) if guess else ()
+        found = {j: values for j, x in enumerate(columns) if len(values := wild_values(x))}
+        notes = [*self.notes]
+        if named:
+            count = int(rows.isnan().sum() - self.rows.isnan().sum())
+            notes.append(f"Took {count:,} cells with a code of data.missing as missing.")
+            for j in rows.isnan().all(0).nonzero()[:, 0].tolist():
+                require(False, f"Column {self.layout.label(j)} holds only codes. Put it in data.exclude.")
+        cells = [
+            f"{value:.12g} in column {self.layout.label(j)} ({int((rows[:, j] == value).sum())}x)"
+            for j, values in found.items()
+            for value in values
+        ]
+        if cells:
+            notes.append(
+                f"Took values that are cut off from the rest of their column as missing: {listing(cells)}. "
+                "data.missing names such codes, and data.wild=keep keeps the values."
+            )
+        return replace(self, notes=notes, codes=Codes.of(named, found))
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.rows.contiguous().numpy().data)

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from lowdiff.data.dataset import Dataset
-from lowdiff.encoding.labels import as_labels
 from lowdiff.errors import require
 from lowdiff.latents import Latent
 from lowdiff.limits import require_memory
 from lowdiff.linalg import random_basis
+from lowdiff.preprocessing.labels import as_labels
 from lowdiff.streams import stream
 from lowdiff.tables import Layout, read_table
 from lowdiff.truth import Truth
@@ -73,6 +73,8 @@ class File(Source):
         separator: str | None,
         decimal: str | None,
         key: str | int | None,
+        missing: list[float] | float | None,
+        wild: Literal["missing", "keep"],
         rows: Any = None,
         y: dict[str, Any] | None = None,
     ) -> None:
@@ -81,6 +83,8 @@ class File(Source):
         self.source, self.y, self.normalize = path if rows is None else rows, y or {}, normalize
         self.condition, self.classes, self.group = _listed(condition), classes, group
         self.hold_out = hold_out if group is None else "group"
+        self.missing = missing if isinstance(missing, list) else [] if missing is None else [missing]
+        self.wild = wild
         self.reading = {"columns": columns, "exclude": exclude, "header": header, "separator": separator}
         self.reading |= {"decimal": decimal, "key": None if key is None else str(key)}
 
@@ -94,7 +98,8 @@ class File(Source):
         labels = as_labels(named, len(table.values), classes)
         rows = torch.from_numpy(np.require(table.values, requirements=["C", "W"]))
         groups = None if self.group is None else columns[self.group]
-        return Dataset(rows, table.layout, self.normalize, labels, self.hold_out, groups, table.notes)
+        data = Dataset(rows, table.layout, self.normalize, labels, self.hold_out, groups, table.notes)
+        return data.without_codes(self.missing, guess=self.normalize and self.wild == "missing")
 
 
 class Digits(Source):

@@ -30,9 +30,11 @@ def split(data: Dataset, share: float, generator: torch.Generator) -> tuple[Tens
     n = len(data.rows)
     wanted = min(round(share * n), MOST_HELD_OUT)
     unit = row_identities(data.rows)
+    first = torch.full((n,), n).scatter_reduce(0, unit, torch.arange(n), "amin")[unit]
+    if data.normalize:  # numbered by their first rows, so that the columns' order and units have no say
+        unit = first.unique(return_inverse=True)[1]
     if data.hold_out == "block":
-        first = torch.full((n,), n).scatter_reduce(0, unit, torch.arange(n), "amin")
-        held = first[unit] >= n - wanted
+        held = first >= n - wanted
     else:
         if data.groups is not None:
             unit = _joined(unit, data.groups)

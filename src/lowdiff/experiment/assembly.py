@@ -9,20 +9,20 @@ import torch
 
 from lowdiff.config import Config, build, check, check_overrides, restore
 from lowdiff.data import Source
-from lowdiff.encoding.columns import Columns
-from lowdiff.encoding.labels import Conditions
-from lowdiff.encoding.margins import Margins
 from lowdiff.errors import InputError, require
 from lowdiff.latents import Latent
 from lowdiff.limits import require_memory
 from lowdiff.model import Model
 from lowdiff.model.record import Record
 from lowdiff.networks import Network, Size, Trained
+from lowdiff.preprocessing.labels import Conditions
+from lowdiff.preprocessing.transform import ColumnTransform, Transform
 from lowdiff.process import Schedule
 from lowdiff.samplers import Sampler
 from lowdiff.score import Remainder, Score
 from lowdiff.streams import global_stream
 from lowdiff.tables import Layout
+from lowdiff.tensors import part, rebuilt
 
 
 def source_of(config: Config, **in_memory: Any) -> Source:
@@ -65,16 +65,15 @@ def assemble(record: Record) -> Model:
     else:
         network = network_of(config, len(tensors["mean"]), conditions.seen.shape[1] if conditions else 0)
         try:
-            network.load_state_dict(record.part("network"))
+            network.load_state_dict(part(tensors, "network"))
         except RuntimeError as error:
             raise InputError("The saved weights do not fit the network that config.yaml describes.") from error
-        rest = record.part("remainder")
-        remainder = Remainder(rest["noise"].item(), rest["axes"], rest["variances"]) if rest else None
+        remainder = rebuilt(Remainder, tensors, "remainder") if part(tensors, "remainder") else None
         form = Score(tensors["basis"], Trained(network), tensors["mean"], tensors["covariance"], remainder)
-    columns = Columns(basis=form.basis, **record.part("columns")) if record.part("columns") else None
-    margins = Margins(**record.part("margins")) if record.part("margins") else None
+    transform = rebuilt(ColumnTransform, tensors, "transform") if part(tensors, "transform") else Transform()
+    spread = tensors.get("spread", torch.ones_like(form.mean))
     layout = Layout(**record.facts["layout"])
-    return Model(form, columns, margins, conditions, schedule_of(config), sampler_of(config), layout, record)
+    return Model(form, transform, spread, conditions, schedule_of(config), sampler_of(config), layout, record)
 
 
 def load(

@@ -15,21 +15,23 @@ from torch import Tensor
 
 from lowdiff.config import Config, build, training_settings
 from lowdiff.data import Dataset, Source
-from lowdiff.data.coordinates import Coordinates, as_given, blocks, isotropic_remainder, normalized, survey
-from lowdiff.data.gaps import fill_gaps
 from lowdiff.data.split import split
-from lowdiff.encoding.columns import Columns
-from lowdiff.encoding.labels import Conditions
-from lowdiff.encoding.margins import Margins
 from lowdiff.errors import require
 from lowdiff.experiment.assembly import assemble, is_exact, network_of, sampler_of, schedule_of
 from lowdiff.experiment.planning import derive, settle
-from lowdiff.linalg import block_rows, by_blocks, complement, moments, orthonormalize
+from lowdiff.linalg import block_rows, by_blocks, moments, orthonormalize
+from lowdiff.metrics import Case
 from lowdiff.metrics.score import true_errors
-from lowdiff.model.record import Record, prefixed
+from lowdiff.metrics.self_check import require_sound
+from lowdiff.model.record import Record
 from lowdiff.networks import Network, Trained
+from lowdiff.preprocessing.calibration import calibrate
+from lowdiff.preprocessing.coordinates import Coordinates, as_given, isotropic_remainder, principal, survey
+from lowdiff.preprocessing.fitting import Prepared, prepare
+from lowdiff.preprocessing.labels import Conditions
 from lowdiff.score import Remainder, Score
 from lowdiff.streams import stream
+from lowdiff.tensors import flattened
 from lowdiff.training.lipschitz import Penalty
 from lowdiff.training.task import Task
 from lowdiff.truth import Truth
@@ -57,36 +59,39 @@ class Fit:
     config: Config
     data: Dataset
     truth: Truth | None
-    rows: Tensor  # with the gaps filled
+    rows: Tensor  # with NaN for missing values and their codes
     train: Tensor
     held: Tensor
     coordinates: Coordinates
     conditions: Conditions | None
+    table: Prepared | None  # None under the paper's model
 
     @classmethod
     def prepare(cls, config: Config, source: Source, data: Dataset) -> "Fit":
-        seed, model, rows = config["seed"], config["model"], data.rows
+        seed, model, rows = config["seed"], config["model"], data.codes.hide(data.rows)
         require(source.truth or not is_exact(config), "network=exact needs synthetic data, whose score is known.")
         settle(config, {"trainer.held_out": 0.1 if data.normalize and len(rows) < 4096 else 0.05})
         train, held = split(data, config["trainer"]["held_out"], stream(seed, "split"))
-        if any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1]))):
-            require(data.normalize, "The rows have gaps, which data.normalize=false cannot take.")
-            rows = fill_gaps(rows, survey(rows, train), stream(seed, "gaps"))
+        gappy = any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1])))
+        require(data.normalize or not gappy, "The rows have gaps, which data.normalize=false cannot take.")
         if source.truth is None:
             config["data_fingerprint"] = data.fingerprint()
         conditions = Conditions.fit(data.labels) if data.labels else None
+        table = None
         if data.normalize:
             require(model["init"] == "pca", "model.init=random needs data.normalize=false: whitening fixes V.")
             require(
                 len(rows) >= FEWEST_ROWS,
                 f"{len(rows)} rows are too few to learn from; give {FEWEST_ROWS} or more.",
             )
-            coordinates = normalized(rows, train, model["latent_dim"], seed, conditions.seen if conditions else None)
+            labels = conditions.seen.double() if conditions else torch.zeros(len(rows), 0, dtype=torch.float64)
+            table = prepare(rows, train, labels, data.codes, seed)
+            coordinates, table = principal(table, train, model["latent_dim"], seed)
         else:
             coordinates = as_given(rows, train, model["latent_dim"], model["init"], seed)
         derive(config, len(rows), coordinates.basis.shape[1], coordinates.floorless)
         sampler_of(config)
-        fit = cls(config, data, source.truth, rows, train, held, coordinates, conditions)
+        fit = cls(config, data, source.truth, rows, train, held, coordinates, conditions, table)
         if not is_exact(config):
             _ = fit.task  # building it refuses a bad network or loss
         return fit
@@ -95,8 +100,10 @@ class Fit:
         """Rows to evaluate against, up to a bounded size."""
         most = max(64, 2**23 // self.rows.shape[1])
         train, held = self.train[: min(4096, most)], self.held[: min(1024, most)]
-        rows = {"train": self.rows[train], "held": self.rows[held], "held_given": self.data.rows[held]}
-        return rows | ({"held_labels": self.conditions.seen[held]} if self.conditions else {})
+        rows = {"train": self.rows[train], "held": self.rows[held]}
+        if self.conditions:
+            rows |= {"train_labels": self.conditions.seen[train], "held_labels": self.conditions.seen[held]}
+        return rows | ({"train_latents": self.task.rows[train]} if self.table else {})
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -105,11 +112,12 @@ class Fit:
 
     @cached_property
     def task(self) -> Task:
-        config, trainer, columns = self.config, self.config["trainer"], self.coordinates.columns
+        config, trainer = self.config, self.config["trainer"]
         rows, basis = self.rows, self.coordinates.basis
         D, d = basis.shape
-        if columns:
-            rows, basis = by_blocks(lambda x: columns.latents(x).float(), rows), torch.eye(d)
+        if self.table:
+            encoder = (basis / self.coordinates.spread).contiguous()
+            rows, basis = by_blocks(lambda y: (y.double() @ encoder).float(), self.table.y), torch.eye(d)
         learned = config["model"]["init"] == "random" and d < D
         labels = self.conditions.seen if self.conditions else None
         return Task(
@@ -145,7 +153,7 @@ class Fit:
             figures["held_out_loss"] = module.kept_loss.item()
         tensors = self._tensors(task, module.kept, orthonormalize(module.kept_basis.double()))
         record = Record(self.config, facts | {"training": figures}, tensors, progress.history)
-        return self._with_margins(record, self.coordinates.columns) if self.coordinates.columns else record
+        return self._calibrated(record, self.table) if self.table else record
 
     def _facts(self) -> dict[str, Any]:
         spectrum, reason = self.coordinates.spectrum, self.coordinates.reason
@@ -182,24 +190,20 @@ class Fit:
             "basis": V,
             "mean": mean,
             "covariance": covariance,
-            **prefixed("network", network.state_dict()),
+            **flattened("network", network.state_dict()),
         }
-        if columns := self.coordinates.columns:
-            parts = {"centre": columns.centre, "scale": columns.scale, "spread": columns.spread}
-            tensors |= {"basis": columns.basis, **prefixed("columns", parts)}
-        if remainder := self._remainder(V, self.train):
-            noise = torch.tensor(remainder.noise, dtype=torch.float64)
-            tensors |= prefixed("remainder", vars(remainder) | {"noise": noise})
-        if self.conditions:  # sorted, so that the model does not tell which row had which label
-            seen = self.conditions.seen[self.train[:8192]]
-            tensors["labels"] = seen[seen[:, 0].argsort()]
+        if self.table:
+            tensors |= {"basis": self.coordinates.basis, **flattened("spread", self.coordinates.spread)}
+            tensors |= flattened("transform", self.table.transform)
+        tensors |= flattened("remainder", self._remainder(V, self.train))
+        if self.conditions:
+            tensors["labels"] = self.conditions.lookalikes(stream(self.config["seed"], "labels"))
         return tensors
 
-    def _with_margins(self, record: Record, columns: Columns) -> Record:
-        given = self.data.rows
-        drawn = assemble(record).sample(max(128, min(4096, 2**23 // given.shape[1])), seed=record.config["seed"])
-        some = given[self.train[: len(drawn)]].double()
-        y = columns.standardize(drawn.flatten(1))
-        loose = columns.widen(complement(y, columns.basis).var(0) / y.var(0)) > 0.5
-        margins = Margins.fit(blocks(given, torch.arange(len(given))), some, drawn.flatten(1), loose)
-        return replace(record, tensors=record.tensors | prefixed("margins", vars(margins)))
+    def _calibrated(self, record: Record, table: Prepared) -> Record:
+        model = assemble(record)
+        draws = model.draws(max(512, min(8192, 2**23 // model.width)), record.config["seed"])
+        transform = calibrate(table, torch.cat(list(draws.standard_rows())), model.reference.gaussian)
+        record = replace(record, tensors=record.tensors | flattened("transform", transform))
+        require_sound(Case(assemble(record), record.config["seed"], None, self.reference))
+        return record

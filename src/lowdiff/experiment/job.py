@@ -99,7 +99,8 @@ def reevaluate(run: Path, out: Path, overrides: Sequence[str], config_dir: str |
     def reference() -> dict[str, Tensor]:
         if source.truth:
             return Fit.prepare(config, source, source.load()).reference()
-        return read_tensors(run / runs.REFERENCE)
+        rows = read_tensors(run / runs.REFERENCE)
+        return rows | {"held": rows.get("held_given", rows["held"])}  # format 1 also kept them filled
 
     require(
         source.truth or (run / runs.REFERENCE).exists(),

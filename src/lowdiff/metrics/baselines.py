@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lowdiff.conditioning.observations import LatentPosterior
 from lowdiff.latents import GaussianMixture
 from lowdiff.linalg import moments
+from lowdiff.model.questions import LogRatio
 
 MIXED_COMPONENTS = 24
 
@@ -37,3 +39,21 @@ def classical_fits(z: Tensor, seed: int) -> dict[str, GaussianMixture]:
         "gaussian": GaussianMixture(mean[None], variances[None], axes[None]),
         "mixture": GaussianMixture(means, own.clamp_min(1e-30), turned, torch.from_numpy(best.weights_)),
     }
+
+
+def log_ratio(mixture: GaussianMixture) -> LogRatio:
+    """For a mixture, E exp(-|b - F'z|^2 / 2) has a closed form."""
+    assert mixture.axes is not None
+    roots = mixture.axes * mixture.variances.sqrt()[:, None]
+
+    def ratio(latent: LatentPosterior, rows: slice) -> Tensor:
+        F, b = latent.evidence
+        terms = []
+        for mean, root in zip(mixture.means, roots, strict=True):
+            seen = F.mT @ root
+            total = torch.linalg.cholesky(seen @ seen.mT + torch.eye(len(mean)))
+            white = torch.linalg.solve_triangular(total, (b - mean @ F)[..., None], upper=False)
+            terms.append(-white.square().sum((1, 2)) / 2 - total.diagonal(0, 1, 2).log().sum(1))
+        return (torch.stack(terms, 1) + mixture.weights.log()).logsumexp(1) - latent.log_normalizer
+
+    return ratio

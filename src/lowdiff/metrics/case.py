@@ -12,6 +12,7 @@ from torch import Tensor
 from lowdiff.latents import GaussianMixture
 from lowdiff.linalg import polar
 from lowdiff.metrics.baselines import classical_fits
+from lowdiff.metrics.plain import PlainGaussian
 from lowdiff.model import Model
 from lowdiff.model.draws import BATCH
 from lowdiff.streams import derive, stream
@@ -37,14 +38,24 @@ class Case:
 
     @cached_property
     def rows(self) -> dict[str, Tensor]:
-        """`train` and `held` rows (b, D); `held_given`, with NaN where a gap was filled; and `held_labels`."""
+        """`train` and `held` rows (b, D), with NaN for missing values; their `_labels`; a table's `train_latents`."""
         return self.reference()
 
     @cached_property
     def classical(self) -> dict[str, GaussianMixture]:
         """A Gaussian and a mixture, fitted to the latents of the training rows."""
-        z = self.model.encode(self.rows["train"]) @ self.model.form.basis
-        return classical_fits(z, derive(self.seed, "classical"))
+        return classical_fits(self.train_latents, derive(self.seed, "classical"))
+
+    @cached_property
+    def train_latents(self) -> Tensor:
+        if "train_latents" in self.rows:
+            return self.rows["train_latents"].double()
+        return self.model.transform.uncalibrated().points(self.rows["train"].double()) @ self.model.reference.encoder
+
+    @cached_property
+    def plain(self) -> PlainGaussian:
+        """A Gaussian in the data's own units, fitted to the training rows."""
+        return PlainGaussian.fit(self.rows["train"], self.stream("plain"))
 
     def sample(self, n: int) -> Tensor:
         """Rows (n, D) from the model."""

@@ -63,9 +63,14 @@ def wasserstein(case: Case, draws: SmallCount) -> Values:
     return {"w2": w2(case.aligned_latents(draws), z), "w2_floor": w2(again, z), "w2_bias": bias}
 
 
+def neighbours(x: Tensor, rows: Tensor, count: int) -> Tensor:
+    """The distances from each of x to its `count` nearest rows, in order."""
+    return torch.cat([torch.cdist(block, rows).topk(count, largest=False).values for block in x.split(256)])
+
+
 def nearest(x: Tensor, rows: Tensor) -> Tensor:
     """The distance from each of x to the nearest of the rows."""
-    return torch.cat([torch.cdist(block, rows).amin(1) for block in x.split(256)])
+    return neighbours(x, rows, 1)[:, 0]
 
 
 def memorisation(case: Case, draws: Count) -> Values:

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from lowdiff.linalg import block_rows, principal_axes
 from lowdiff.metrics.case import Case, Values
-from lowdiff.metrics.distances import nearest
+from lowdiff.metrics.distances import neighbours
 from lowdiff.samplers import orthogonal_variance
 from lowdiff.streams import derive
 
 FEWEST_HELD_OUT = 8
 AXES = 32
+NEIGHBOURS = 24
 
 
 def accuracy(train: Tensor, held: Tensor, drawn: Tensor, seed: int) -> float:
@@ -32,47 +33,93 @@ def two_sample(case: Case) -> Values:
     """A classifier's accuracy on held-out rows and samples, on 32 principal coordinates of the scaled columns.
 
     0.5 is ideal. Beside the model stand the classical fits, and the floor: a part of the training rows in the
-    samples' place. `nearness` is the median distance to the nearest training row, samples over held-out rows.
-    Below 1 it shows copying, which the classifier cannot see.
+    samples' place. Where the table has missing values, samples lose the same cells, and a Gaussian fills both.
     """
-    model, generator, seed = case.model, case.stream("two_sample"), derive(case.seed, "classifier")
-    train, held = (model.standardize(case.rows[name]) for name in ("train", "held"))
+    plain, generator, seed = case.plain, case.stream("two_sample"), derive(case.seed, "classifier")
+    train, held = (plain.standard(case.rows[name]) for name in ("train", "held"))
     if min(len(held), len(train)) < FEWEST_HELD_OUT:
         return {}
-    mean, unseen = train.mean(0), min(1024, max(256, block_rows(train.shape[1])))
+    missing, unseen = train.isnan(), min(1024, max(256, block_rows(train.shape[1])))
+    extent = train.nan_to_num().amax(0) - train.nan_to_num().amin(0)
+
+    def viewed(x: Tensor) -> Tensor:
+        return (
+            plain.fill(plain.standard(x).masked_fill(missing[torch.arange(len(x)) % len(missing)], math.nan)) / extent
+        )
+
+    train, held, count = plain.fill(train) / extent, plain.fill(held) / extent, len(train) + unseen
+    drawn = {name: viewed(x) for name, x in _samples(case, count, generator).items()}
+    mean = train.mean(0)
     variances, axes = principal_axes(lambda: [train - mean], len(mean), min(AXES, len(mean)), generator)
-    axes, count = axes[:, variances > 1e-10 * variances[0]], len(train) + unseen
-    samples = model.standardize(case.sample(count))
-    drawn, variance = {"c2st": samples @ axes}, orthogonal_variance(model.sampler.plan(model.schedule))
-    for name, fit in case.classical.items():
-        rows = model.form.lift(fit.sample(count, generator), variance, generator)
-        drawn[f"c2st_{name}"] = (model.columns.stretch(rows, model.columns.spread) if model.columns else rows) @ axes
+    axes = axes[:, variances > 1e-10 * variances[0]]
     real, test, third = train @ axes, held @ axes, len(train) // 3
-    values: Values = {name: accuracy(real, test, rows, seed) for name, rows in drawn.items()}
+    values: Values = {name: accuracy(real, test, x @ axes, seed) for name, x in drawn.items()}
     values["c2st_floor"] = accuracy(real[:third], test, real[third:], seed)
     values["c2st_se"] = math.sqrt(1 / len(held) + 1 / unseen) / 4
-    near = {"samples": nearest(samples[:unseen], train), "held_out": nearest(held, train)}
-    if near["held_out"].median() > 0:
-        values["nearness"] = (near["samples"].median() / near["held_out"].median()).item()
-    return values | {f"distance_of_{name}": distances.tolist() for name, distances in near.items()}
+    return values | _copies(train.unique(dim=0), held, drawn["c2st"][:unseen], drawn["c2st_mixture"])
+
+
+def _samples(case: Case, count: int, generator: torch.Generator) -> dict[str, Tensor]:
+    """The model's, and the classical fits'. Those get the model's marginals wherever it has calibrated its own."""
+    model, transform = case.model, case.model.transform
+    own = torch.cat(list(model.draws(count, derive(case.seed, "evaluation")).standard_rows())).double()
+    samples, variance = {"c2st": transform.decode(own)}, orthogonal_variance(model.sampler.plan(model.schedule))
+    for name, fit in case.classical.items():
+        y = model.form.lift(fit.sample(count, generator) * model.spread, variance, generator)
+        matched = own.sort(0).values.gather(0, y.argsort(0).argsort(0))
+        samples[f"c2st_{name}"] = transform.decode(torch.where(transform.calibrated(own), matched, y))
+    return samples
+
+
+def _copies(train: Tensor, held: Tensor, samples: Tensor, smooth: Tensor) -> Values:
+    """What the classifier cannot see: samples that copy training rows, and held-out rows that repeat them.
+
+    `nearness` is the median distance to the nearest training row, samples over held-out rows. `copied` is the
+    share of samples three times nearer to one training row than to the next (Yoon et al. 2023). `replicated` is
+    the share of held-out rows whose distances jump, from one neighbour to the next, more than those of 95% of the
+    rows of a `smooth` law do.
+    """
+    count = min(NEIGHBOURS, len(train) // 4)
+    if count < 2:
+        return {}
+    own, real = neighbours(samples, train, count), neighbours(held, train, count)
+    usual = neighbours(smooth[-256:], smooth[: len(train)], count)
+    jumps = [(x[:, 1:] / x[:, :-1]).nan_to_num(1).amax(1) for x in (real, usual)]
+    values: Values = {
+        "copied": (3 * own[:, 0] < own[:, 1]).double().mean().item(),
+        "copied_held_out": (3 * real[:, 0] < real[:, 1]).double().mean().item(),
+        "replicated": (jumps[0] > jumps[1].quantile(0.95, interpolation="higher")).double().mean().item(),
+        "distance_of_samples": own[:, 0].tolist(),
+        "distance_of_held_out": real[:, 0].tolist(),
+    }
+    if real[:, 0].median() > 0:
+        values["nearness"] = (own[:, 0].median() / real[:, 0].median()).item()
+    return values
+
+
+def shown_columns(width: int) -> slice:
+    """Up to 128 evenly spaced columns."""
+    return slice(None, None, math.ceil(width / 128))
 
 
 def correlations(x: Tensor) -> Tensor:
-    """Those of up to 128 evenly spaced columns."""
-    return torch.atleast_2d(torch.corrcoef(x[:, :: math.ceil(x.shape[1] / 128)].T)).nan_to_num()
+    """Those of the shown columns, each pair's in the rows that have both."""
+    x = x[:, shown_columns(x.shape[1])]
+    seen, x = (~x.isnan()).double(), (x - x.nanmean(0)).nan_to_num()
+    count, sums = seen.T @ seen, x.T @ seen
+    variances = x.square().T @ seen - sums**2 / count
+    return ((x.T @ x - sums * sums.T / count) / (variances * variances.T).sqrt()).nan_to_num(0, 0, 0)
 
 
 def columns(case: Case) -> Values:
-    """The samples against the training rows: the worst column's mean and spread, in standard deviations,
-    and the root mean square error of the correlations."""
-    real = case.rows["train"].double()
-    drawn, std = case.sample(max(256, min(4096, 2**22 // real.shape[1]))), real.std(0, correction=0)
-    varying = real.amax(0) > real.amin(0)
-    if not varying.any():
-        return {}
-    real, drawn, std = real[:, varying], drawn[:, varying], std[varying]
+    """The samples against the training rows' observed cells: the worst column's mean and spread, in standard
+    deviations, and the root mean square error of the correlations."""
+    real = case.plain.standard(case.rows["train"])
+    drawn = case.plain.standard(case.sample(max(256, min(4096, 2**22 // case.model.width))))
+    mean = real.nanmean(0)
+    std = (real - mean).square().nanmean(0).sqrt()
     return {
-        "worst_mean_error": ((drawn.mean(0) - real.mean(0)) / std).abs().max().item(),
+        "worst_mean_error": ((drawn.mean(0) - mean) / std).abs().max().item(),
         "worst_std_error": (drawn.std(0) / std - 1).abs().max().item(),
         "correlation_error": (correlations(drawn) - correlations(real)).square().mean().sqrt().item(),
     }

@@ -49,9 +49,13 @@ class Draws:
         dtype = torch.float64 if self.reward else torch.float32
         return self.model.sampler.latents(form, self.plan, stop - start, generator, dtype)
 
-    def rows(self, latents: Iterable[Tensor] | None = None) -> Iterator[Tensor]:
-        """Blocks of rows (b, D), from these batches of latents or from its own."""
+    def standard_rows(self, latents: Iterable[Tensor] | None = None) -> Iterator[Tensor]:
+        """Blocks of rows y (b, m) in the model's units, from these batches of latents or from its own."""
         variance, generator = orthogonal_variance(self.plan), stream(self.seed, "orthogonal")
         for batch in map(self.latents, range(self.batches)) if latents is None else latents:
             for u in batch.to(self.model.dtype).split(block_rows(8 * self.model.width)):
-                yield self.model.decode(self.model.form.lift(u, variance, generator))
+                yield self.model.form.lift(u * self.model.spread.to(u), variance, generator)
+
+    def rows(self, latents: Iterable[Tensor] | None = None) -> Iterator[Tensor]:
+        """The same blocks as rows x (b, D) in the data's units."""
+        return map(self.model.transform.decode, self.standard_rows(latents))

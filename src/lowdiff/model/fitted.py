@@ -14,21 +14,25 @@ from torch import Tensor
 
 from lowdiff import runs
 from lowdiff.conditioning.guidance import Reward
+from lowdiff.conditioning.observations import Reference
 from lowdiff.conditioning.posterior import Chain, Effort
-from lowdiff.encoding.columns import Columns
-from lowdiff.encoding.labels import Conditions
-from lowdiff.encoding.margins import Margins
 from lowdiff.errors import InputError, require
 from lowdiff.limits import require_memory
 from lowdiff.linalg import block_rows, large_empty, orthonormalize
 from lowdiff.model import questions
 from lowdiff.model.draws import BATCH, Draws
 from lowdiff.model.record import Record
+from lowdiff.preprocessing.equations import Equations
+from lowdiff.preprocessing.labels import Conditions
+from lowdiff.preprocessing.transform import ColumnTransform, Transform
 from lowdiff.process import Schedule
 from lowdiff.samplers import Multistep, Sampler
 from lowdiff.score import Score
 from lowdiff.streams import stream
 from lowdiff.tables import Layout
+
+MOST_LATENTS = 512
+BEST_GUESS = {"draws": 32, "steps": 16}
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,8 +40,8 @@ class Model:
     """A fitted model. Its methods take arrays or tensors, work in the data's own units, and return tensors."""
 
     form: Score  # in the model's coordinates
-    columns: Columns | None  # None for the paper's model, whose coordinates are the data's
-    margins: Margins | None
+    transform: Transform  # between the data's units and the standard rows y
+    spread: Tensor  # (d,): the latent is V'y / spread
     conditions: Conditions | None
     schedule: Schedule
     sampler: Sampler
@@ -64,29 +68,48 @@ class Model:
 
     @property
     def dtype(self) -> torch.dtype:
-        """Of samples. Data in their own units may need float64: a mean of 1e6 hides 1e-3 in float32."""
-        return torch.float64 if self.columns else torch.float32
+        """Of samples."""
+        return self.transform.dtype
 
     @cached_property
     def basis(self) -> Tensor:
-        """Orthonormal columns (D, d) that span the subspace, in the data's own units."""
-        if self.columns is None:
+        """Orthonormal columns (D, d) that span the subspace, in the data's units. Bent columns count by their size."""
+        table = self.transform.uncalibrated()
+        if not isinstance(table, ColumnTransform):
             return self.form.basis.clone()
-        return orthonormalize((self.columns.widen(self.form.basis.T) * self.columns.scale).T)
+        variances = self._reference(self.form.noise).gaussian.variances
+        directions = self.form.basis.T * table.spread(variances) / variances.sqrt()
+        return orthonormalize(table.widen(directions, offset=False).T)
+
+    @cached_property
+    def reference(self) -> Reference:
+        """The Gaussian with the model's moments. With no remainder, rows lie on the subspace."""
+        d = len(self.spread)
+        require(d <= MOST_LATENTS, f"impute and log_prob take up to {MOST_LATENTS} latent dimensions, not {d:,}.")
+        return self._reference(self.form.noise)
+
+    @cached_property
+    def density_reference(self) -> Reference:
+        """Rows on a subspace have no density, so a model with no remainder gets that of P_t0."""
+        reference = self.reference
+        return reference if self.form.remainder else self._reference(-math.expm1(-self.schedule.t0))
+
+    def _reference(self, noise: float) -> Reference:
+        return Reference.of(self.form, self.spread, self.schedule, noise)
 
     @torch.no_grad()
     def score(self, x: Any, t: Any, y: Any = None) -> Tensor:
-        """The score at x (n, D) and t (n,) or one time. On normalised data it is pulled back to their units."""
+        """The score at x (n, D) and t (n,) or one time. That of a table is pulled back to its units."""
         rows, t = self.rows(x), as_tensor(t, "t").reshape(-1)
         require(len(t) in (1, len(rows)), f"t has {len(t)} times for {len(rows)} rows.")
         require(((t > 0) & t.isfinite()).all(), "t must be positive and finite.")
         labels, t = self.labels(y, len(rows), x), t.expand(len(rows))
         result = torch.empty_like(rows, dtype=_float_type(x))
-        size = min(BATCH, block_rows(self.width))
+        size, transform = min(BATCH, block_rows(self.width)), self.transform.uncalibrated()
         for block in (slice(start, start + size) for start in range(0, len(rows), size)):
             form = self.given(None if labels is None else labels[block])
-            score = form(self.encode(rows[block]), t[block])
-            result[block] = self.columns.pull_back(score) if self.columns else score
+            score = form(self._whiten(transform.points(rows[block])), t[block])
+            result[block] = transform.pull_back(self._whiten(score), rows[block])
         return result.reshape(len(rows), *self.layout.shape) if np.ndim(x) > 2 else result
 
     def sample(self, n: int, seed: int | None = None, y: Any = None, **guidance: Any) -> Tensor:
@@ -117,7 +140,8 @@ class Model:
             y: The labels of a conditional model. With None, they are drawn like those of the training rows.
             reward: A torch function from rows (b, D) to rewards (b,), which the sample is steered towards.
             strength: How hard it is steered.
-            features: A matrix (D, k). The reward then gets rows @ features, and a step's cost is free of D.
+            features: A matrix (D, k). The reward then gets rows @ features, which
+                is free of D where the columns in it are not bent.
         """
         require(isinstance(n, Integral) and n >= 0, f"n must be a whole number of rows, not {n!r}.")
         require(math.isfinite(strength), f"strength must be finite, not {strength}.")
@@ -131,25 +155,48 @@ class Model:
         return Draws(self, n, seed, labels, self._on_latents(reward, features) if reward else None, strength)
 
     def _on_latents(self, reward: Reward, features: Any) -> Reward:
-        origin, directions = torch.zeros(self.width, dtype=torch.float64), self.form.basis.T
-        if columns := self.columns:
-            origin, directions = columns.centre, columns.widen(columns.spread[:, None] * directions) * columns.scale
-        if features is not None:
-            W = as_tensor(features, "features")
-            require(W.ndim in (1, 2) and len(W) == self.width, f"features must have shape ({self.width}, k).")
-            origin, directions = origin @ W, directions @ W
-        return lambda z: reward((origin + z @ directions).to(self.dtype))
+        directions = self.spread[:, None] * self.form.basis.T
+        if features is None:
+            return lambda z: reward(self.transform.smooth(z @ directions).to(self.dtype))
+        W = as_tensor(features, "features")
+        require(W.ndim in (1, 2) and len(W) == self.width, f"features must have shape ({self.width}, k).")
+
+        def of_latents(z: Tensor) -> Tensor:
+            return self.transform.smooth(z @ directions) @ W
+
+        matrix = W.reshape(len(W), -1).T
+        if not Equations.of(self.transform, matrix, 0 * matrix[:, 0], torch.ones_like(directions[0])).is_linear:
+            return lambda z: reward(of_latents(z).to(self.dtype))
+        origin = of_latents(0 * self.spread[None])
+        slopes = of_latents(torch.eye(len(self.spread), dtype=W.dtype)) - origin
+        return lambda z: reward((origin + z @ slopes).to(self.dtype))
 
     def impute(self, x: Any, seed: int | None = None, draws: int | None = None, y: Any = None, **effort: int) -> Tensor:
-        """x with its NaN cells drawn given the others: (n, ...), or (draws, n, ...) if `draws` is given.
+        """x with its missing cells filled: with the best guess, (n, ...), or with `draws` draws, (draws, n, ...).
 
-        More `particles` and `steps` bring the draws nearer to the model's exact posterior.
+        The best guess is the valid row nearest to the posterior mean. More `particles` and `steps` bring both
+        nearer to the model's exact posterior.
         """
         rows = self.rows(x, gaps=True)
-        settings = Effort(_seed(seed), 1 if draws is None else draws, **effort)
-        filled = questions.fill(self, rows, self.labels(y, len(rows), x), settings).to(_float_type(x))
-        filled = filled.unflatten(2, self.layout.shape) if np.ndim(x) > 2 else filled
-        return filled[0] if draws is None else filled
+        labels = self.labels(y, len(rows), x)
+        if draws is None:
+            settings = Effort(_seed(seed or 0), **BEST_GUESS | effort)
+            filled = questions.best_guess(self, rows, labels, settings)
+        else:
+            filled = questions.fill(self, rows, labels, Effort(_seed(seed), draws, **effort))
+        filled = filled.to(_float_type(x))
+        return filled.unflatten(-1, self.layout.shape) if np.ndim(x) > 2 else filled
+
+    def interval(self, x: Any, level: float = 0.9, seed: int | None = None, y: Any = None, **effort: int) -> Tensor:
+        """x twice, (2, n, ...): with the lower and the upper end of each missing cell's central interval."""
+        require(0 < level <= 0.99, f"level must be above 0 and at most 0.99, not {level}.")
+        rows = self.rows(x, gaps=True)
+        rank = max(1, round(32 * (1 - level)))  # the k-th smallest of m draws has k / (m + 1) below it, on average
+        settings = Effort(
+            _seed(seed or 0), **BEST_GUESS | {"draws": math.ceil(2 * rank / (1 - level) - 1.001)} | effort
+        )
+        ends = questions.extremes(self, rows, self.labels(y, len(rows), x), settings, rank).to(_float_type(x))
+        return ends.unflatten(-1, self.layout.shape) if np.ndim(x) > 2 else ends
 
     def given_measurements(
         self,
@@ -172,14 +219,16 @@ class Model:
         return rows.unflatten(2, self.layout.shape)[0 if draws is None else slice(None)]
 
     def log_prob(self, x: Any, y: Any = None, nodes: int = 48) -> Tensor:
-        """The log density of each row, (n,), in nats and in the data's units.
+        """The log density of each row under the law of `sample`, (n,), in nats and in the data's units.
 
+        It is a probability in discrete and rounded cells. Missing cells are integrated out.
         The latent is taken at t0. Off the subspace it is the remainder's density; a model with none gives that of
         P_t0, since rows exactly on a subspace have no density.
         """
         require(isinstance(nodes, Integral) and 2 <= nodes <= 10_000, "nodes must be between 2 and 10,000.")
-        rows = self.rows(x)
-        return questions.log_density(self, rows, self.labels(y, len(rows), x), nodes)
+        rows = self.rows(x, gaps=True)
+        law = questions.model_log_ratio(self, self.labels(y, len(rows), x), nodes)
+        return questions.log_probabilities(self, rows, [law])[0]
 
     def chain(self, steps: int) -> Chain:
         """What posterior sampling needs of the prior. It is worked out once for each number of steps."""
@@ -208,8 +257,9 @@ class Model:
         fits = list(rows.shape[1:]) in (self.layout.shape, [self.width])
         require(fits, f"x must have shape (n, {self.width}), not {tuple(rows.shape)}.")
         require(not rows.isinf().any(), "x has infinite values.")
-        require(gaps or not rows.isnan().any(), "x has gaps (NaN). Fill them with `impute` first.")
-        return rows.flatten(1)
+        rows = self.transform.without_codes(rows.flatten(1))
+        require(gaps or not rows.isnan().any(), "x has missing values. Fill them with `impute` first.")
+        return rows
 
     def labels(self, y: Any, n: int, x: Any = None) -> Tensor | None:
         """y encoded for n rows. With no y, a data frame x may have the labels among its columns."""
@@ -225,18 +275,9 @@ class Model:
             return self.form
         return replace(self.form, denoiser=partial(self.form.denoiser, y=labels))  # type: ignore[call-arg]
 
-    def standardize(self, rows: Tensor) -> Tensor:
-        """Rows with their columns centred and scaled, if the model does that, in float64."""
-        return self.columns.standardize(rows) if self.columns else rows.double()
-
-    def encode(self, rows: Tensor) -> Tensor:
-        """Rows in the data's units as rows in the model's coordinates."""
-        return self.columns.encode(rows) if self.columns else rows.double()
-
-    def decode(self, rows: Tensor) -> Tensor:
-        """Rows in the model's coordinates as valid rows in the data's units."""
-        rows = self.columns.decode(rows) if self.columns else rows
-        return self.margins.clip(self.margins.match(rows)) if self.margins else rows
+    def _whiten(self, y: Tensor) -> Tensor:
+        """y with its part in the subspace divided by the spread. This map is symmetric."""
+        return y + ((y @ self.form.basis) * (1 / self.spread - 1)) @ self.form.basis.T
 
 
 def as_tensor(x: Any, name: str) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from lowdiff import runs
 from lowdiff.errors import InputError, require
 from lowdiff.files import atomic
+from lowdiff.model.migration import from_format_1
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,6 @@ class Record:
     facts: dict[str, Any]  # library versions, layout, notes, and figures of the training
     tensors: dict[str, Tensor]
     history: list[dict[str, float]]
-
-    def part(self, prefix: str) -> dict[str, Tensor]:
-        return {key.removeprefix(f"{prefix}."): x for key, x in self.tensors.items() if key.startswith(f"{prefix}.")}
 
     def write(self, folder: Path) -> None:
         """The weights come last, so a folder that has them has the rest."""
@@ -36,11 +34,8 @@ class Record:
         trained = (folder / runs.WEIGHTS).exists()
         require(trained, f"{folder} has no weights yet. Finish its training with: lowdiff-train resume={folder}")
         facts, history = runs.read_json(folder / runs.FACTS), runs.read_history(folder)
-        return cls(config, facts, read_tensors(folder / runs.WEIGHTS), history)
-
-
-def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {f"{prefix}.{key}": x for key, x in tensors.items()}
+        tensors = read_tensors(folder / runs.WEIGHTS)
+        return cls(config, facts, from_format_1(tensors) if "columns.scale" in tensors else tensors, history)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:

@@ -1,13 +1,15 @@
 """Figures of a model against a user's own rows."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lowdiff.linalg import neighbour_correlations
 from lowdiff.metrics import Case, Values
-from lowdiff.metrics.evidence import correlations
+from lowdiff.metrics.evidence import correlations, shown_columns
 from lowdiff.report.fit_figures import side_by_side
 from lowdiff.report.page import MODEL, OTHER, REAL, Picture, literal, panels, png
 
@@ -25,28 +27,40 @@ def pictures(case: Case, numbers: dict[str, float], curves: Values) -> Iterator[
             yield Picture(name, caption, image, private)
     yield from _evidence(case, numbers, curves)
     if "impute_example" in curves:
-        yield Picture("imputation", *_imputation(curves["impute_example"]), private)
+        yield Picture("imputation", *_imputation(case, curves["impute_example"]), private)
 
 
 def _rows(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
     shape = case.model.layout.shape
     if (len(shape) == 2 and min(shape) > 1) or (len(shape) == 3 and min(shape[0], shape[2]) <= 4):
         return "Training rows, and samples.", _images(real, drawn, shape)
-    links = neighbour_correlations(real)
+    links = neighbour_correlations(drawn)
     if len(links) >= 7 and links.median() > 0.8:  # neighbouring columns move together
-        std = real.std(0)
-        alike = (std <= 10 * std.median()) & ((real.mean(0) - real.mean(0).median()).abs() <= 15 * std.median())
+        std = drawn.std(0)
+        alike = (std <= 10 * std.median()) & ((drawn.mean(0) - drawn.mean(0).median()).abs() <= 15 * std.median())
         figure, axes = panels(2, sharex=True, sharey=True)
-        at = _positions(case.model.layout.names) or range(len(std))
+        at = _positions(case.model.layout.names)
         for panel, rows, name, colour in zip(axes, (real, drawn), ("Real", "Generated"), (REAL, MODEL), strict=True):
-            panel.plot(at, rows[:40].where(alike, torch.nan).T, color=colour, linewidth=0.7, alpha=0.6)
+            panel.plot(
+                at or range(len(std)), rows[:40].where(alike, torch.nan).T, color=colour, linewidth=0.7, alpha=0.6
+            )
             panel.set(title=name, xlabel="column")
+            if not at:
+                _name_ticks(case, panel.xaxis, range(len(std)), most=8)
         left_out = "" if alike.all() else f" {int((~alike).sum())} columns on another scale are left out."
         return f"Forty training rows and forty samples, as curves.{left_out}", png(figure)
     figure, axes = panels(2, height=3.4, sharex=True, sharey=True)
-    real, drawn = (case.model.encode(rows) @ case.model.form.basis for rows in (real, drawn))
+    real, drawn = case.train_latents[: len(real)], case.model.draws(len(real), case.seed).latents(0)
     side_by_side(axes, real, drawn, ("Real", "Generated"), "latent coordinate")
     return "Training rows and samples on the leading latent coordinates.", png(figure)
+
+
+def _name_ticks(case: Case, axis: Any, columns: Sequence[int], most: int) -> None:
+    """Label up to `most` of the positions 0, 1, ... with the names of these columns."""
+    names, every = case.model.layout.names, math.ceil(len(columns) / most)
+    labels = [literal(names[column][:16]) if names else str(column) for column in columns[::every]]
+    upright = axis.axis_name == "y" or max(map(len, labels)) <= 3
+    axis.set_ticks(range(0, len(columns), every), labels, fontsize=7, rotation=0 if upright else 90)
 
 
 def _positions(names: list[str] | None) -> list[float]:
@@ -60,10 +74,9 @@ def _positions(names: list[str] | None) -> list[float]:
 
 def _images(real: Tensor, drawn: Tensor, shape: list[int]) -> bytes:
     figure, axes = panels(2, height=2.0, gridspec_kw={"wspace": 0.1})
+    low, high = real[~real.isnan()].aminmax()
     for panel, rows, name in zip(axes, (real, drawn), ("Real", "Generated"), strict=True):
-        images = ((rows[torch.arange(32) % len(rows)] - real.min()) / (real.max() - real.min() + 1e-300)).reshape(
-            4, 8, *shape
-        )
+        images = ((rows[torch.arange(32) % len(rows)] - low) / (high - low + 1e-300)).reshape(4, 8, *shape)
         if len(shape) == 3:
             images = images.mean(2 if shape[0] < shape[2] else 4)
         grid = torch.nn.functional.pad(images, (0, 1, 0, 1)).permute(0, 2, 1, 3).flatten(2).flatten(0, 1)
@@ -74,39 +87,48 @@ def _images(real: Tensor, drawn: Tensor, shape: list[int]) -> bytes:
 
 
 def _marginals(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
-    varying = (real.amax(0) > real.amin(0)).nonzero()[:, 0]
-    if not len(varying):
+    from scipy.stats import ks_2samp
+
+    varying = case.plain.varying.nonzero()[:2048, 0].tolist()
+    if not varying:
         return "", None
-    chosen = varying[torch.randperm(len(varying), generator=case.stream("marginals"))[:5]].sort().values.tolist()
+    seen = {column: real[~real[:, column].isnan(), column] for column in varying}
+    gaps = {column: ks_2samp(x, drawn[:, column], method="asymp").statistic for column, x in seen.items()}
+    chosen = sorted(gaps, key=gaps.__getitem__, reverse=True)[:5]
     figure, axes = panels(len(chosen), height=2.0)
     for panel, column in zip(axes, chosen, strict=True):
-        both = torch.stack([real[:, column], drawn[:, column]])
+        pair = seen[column], drawn[:, column]
+        both = torch.cat(pair)
         centre = both.median().item() if both.abs().max() > 1e9 * both.std() else 0.0
         edges = torch.linspace(both.min() - centre, both.max() - centre, 26, dtype=torch.float64)
-        for values, name, colour in zip(both - centre, ("real", "generated"), (REAL, MODEL), strict=True):
-            panel.stairs(torch.histogram(values, edges).hist.numpy(), edges.numpy(), label=name, color=colour)
+        for values, name, colour in zip(pair, ("real", "generated"), (REAL, MODEL), strict=True):
+            shares = torch.histogram(values - centre, edges).hist / len(values)
+            panel.stairs(shares.numpy(), edges.numpy(), label=name, color=colour)
         names = case.model.layout.names
         panel.set(title=literal(names[column][:24] if names else f"column {column}"), yticks=[])
         panel.locator_params(nbins=3)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
-    return "Histograms of columns picked at random.", png(figure)
+    return "The columns whose samples differ most from their observed cells.", png(figure)
 
 
 def _correlations(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
     if min(real.shape) < 2:
         return "", None
+    shown = range(real.shape[1])[shown_columns(real.shape[1])]
     real, drawn = correlations(real), correlations(drawn)
-    figure, axes = panels(3, height=2.9)
+    figure, axes = panels(3, height=3.3, sharey=True)
     for panel, matrix, name in zip(axes, (real, drawn, drawn - real), ("Real", "Generated", "Difference"), strict=True):
         image = panel.imshow(matrix.numpy(), cmap="RdBu_r", vmin=-1, vmax=1)
-        panel.set(title=name, xticks=[], yticks=[])
+        panel.set_title(name)
+        for axis in (panel.xaxis, panel.yaxis):
+            _name_ticks(case, axis, shown, most=16)
     figure.colorbar(image, ax=axes, shrink=0.8)
     return "Correlations between columns (of up to 128, evenly spaced).", png(figure)
 
 
 def _evidence(case: Case, numbers: dict[str, float], curves: Values) -> Iterator[Picture]:
     spectrum, d = case.model.record.facts["spectrum"], len(case.model.form.mean)
-    count = bool(spectrum) + 2 * ("c2st" in numbers)
+    count = bool(spectrum) + 2 * ("copied" in numbers)
     if not count:
         return
     figure, axes = panels(count)
@@ -144,13 +166,14 @@ def _evidence(case: Case, numbers: dict[str, float], curves: Values) -> Iterator
     yield Picture("evidence", caption, png(figure))
 
 
-def _imputation(example: dict[str, list[list[float]]]) -> tuple[str, bytes]:
-    figure, axes = panels(len(example["true"]), height=2.4)
+def _imputation(case: Case, example: dict[str, list[list[float]]]) -> tuple[str, bytes]:
+    figure, axes = panels(sum(map(bool, example["true"])), height=2.8)
     for i, panel in enumerate(axes):
         true, low, mean, high = (torch.tensor(example[key][i]) for key in ("true", "low", "mean", "high"))
         panel.vlines(range(len(true)), low, high, color=MODEL, alpha=0.35, label="90% interval")
         panel.plot(mean, "_", color=MODEL, label="mean of draws")
         panel.plot(true, ".", markersize=3, color=REAL, label="hidden value")
         panel.set(xlabel="hidden cell", ylabel=None if i else "standard deviations")
+        _name_ticks(case, panel.xaxis, [int(column) for column in example["column"][i]], most=20)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
     return "Held-out rows with half of their cells hidden at random, and filled.", png(figure)

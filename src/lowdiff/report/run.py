@@ -8,7 +8,8 @@ from lowdiff import runs
 from lowdiff.metrics import Case, Values
 from lowdiff.report import fit_figures, row_figures
 from lowdiff.report.page import Picture, style, write_page
-from lowdiff.report.summary import results, verdicts
+from lowdiff.report.summary import results
+from lowdiff.report.verdict import verdict
 
 
 def write_run_report(folder: Path, case: Case, numbers: dict[str, float], curves: Values) -> list[Picture]:
@@ -31,7 +32,7 @@ def write_run_report(folder: Path, case: Case, numbers: dict[str, float], curves
         "run.html",
         title=f"lowdiff: {source}",
         about=about,
-        verdicts=verdicts(numbers),
+        verdicts=verdict(numbers),
         notes=facts["notes"],
         results=results(numbers),
         pictures=pictures,

@@ -1,6 +1,7 @@
 """A run's numbers in a few lines, for the terminal and for the page."""
 
 from lowdiff.report.page import figure_text
+from lowdiff.report.verdict import verdict
 
 LINES = {
     "score_error": (
@@ -15,14 +16,23 @@ LINES = {
         {"c2st_mixture": "PCA + mixture", "c2st_gaussian": "Gaussian", "c2st_floor": "floor"},
     ),
     "nearness": ("Nearness (far below 1 is copying)", {}),
+    "copied": ("Share of near copies", {"copied_held_out": "among held-out rows"}),
     "log_prob": (
         "Held-out log density, median",
         {"log_prob_mixture": "PCA + mixture", "log_prob_gaussian": "Gaussian"},
     ),
-    "impute_error": (
-        "Error of filled cells, in std",
-        {"impute_error_mean": "column means", "impute_coverage": "90% intervals cover"},
-    ),
+    **{
+        f"{name}_error": (
+            f"Error of filled {cells}, in std",
+            {
+                f"{name}_error_gaussian": "Gaussian",
+                f"{name}_error_knn": "neighbours",
+                f"{name}_error_mean": "column means",
+                f"{name}_coverage": "90% intervals cover",
+            },
+        )
+        for name, cells in (("impute", "cells"), ("impute_block", "blocks"))
+    },
     "orthogonal_variance": (
         "Orthogonal variance",
         {
@@ -37,7 +47,6 @@ LINES = {
 }
 THEORY = ("orthogonal_", "lipschitz_")
 """Lines that say nothing about a user's own table."""
-CLASSICAL = {"gaussian": "A Gaussian", "mixture": "PCA with a Gaussian mixture"}
 
 
 def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
@@ -53,37 +62,8 @@ def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
     ]
 
 
-def verdicts(numbers: dict[str, float]) -> list[str]:
-    """What the two-sample test means. A difference counts from two standard errors."""
-    if "c2st" not in numbers:
-        return ["Too few rows were held out for a two-sample test."] if "correlation_error" in numbers else []
-    own, margin = numbers["c2st"], 2 * numbers["c2st_se"]
-    lines = []
-    if own <= 0.5 + margin:
-        lines.append("The classifier cannot tell samples from held-out rows.")
-    else:
-        lines.append(f"The classifier tells samples from held-out rows {own:.0%} of the time, so they differ.")
-    other, label = min((numbers[f"c2st_{name}"], label) for name, label in CLASSICAL.items())
-    if other > own + margin:
-        lines.append("The model beats both classical fits.")
-    elif other < own - margin:
-        lines.append(f"{label} does better here, by this test.")
-    else:
-        simplest = CLASSICAL["gaussian"] if numbers["c2st_gaussian"] <= other + margin / 2 else label
-        lines.append(f"{simplest} does as well here, by this test.")
-    if margin > 0.06:
-        lines.append(
-            f"With so few held-out rows, the test misses differences below {100 * margin:.0f} percentage points."
-        )
-    if numbers.get("nearness", 1) < 0.8:
-        lines.append("Samples lie much nearer to training rows than held-out rows do: they may be copies.")
-    if numbers.get("nearness", 1) > 1.5:
-        lines.append("Samples lie much further from training rows than held-out rows do: the model blurs the data.")
-    return lines
-
-
 def table(numbers: dict[str, float]) -> str:
     rows = results(numbers)
     width = max(len(label) for label, _, _ in rows)
     lines = [f"  {label:{width}}  {value:9}  {beside}".rstrip() for label, value, beside in rows]
-    return "\n".join([*lines, *verdicts(numbers)])
+    return "\n".join([*lines, *verdict(numbers)])

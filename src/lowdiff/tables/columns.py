@@ -14,8 +14,16 @@ from lowdiff.tables.spelling import is_number, listing, quote, resembles_number
 Selection = Iterable[str | int | float] | str | int | None
 
 _INDEX_NAME = re.compile(
-    r"column 0|unnamed: 0|#|id|idx|index|no\.?|row[ _.]?(names?|number|id)?|date|timestamp|.+[ _]id",
-    re.IGNORECASE,
+    r"column 0|unnamed: 0|#|idx|index|no\.?|row[ _.]?(names?|number)?|date|timestamp", re.IGNORECASE
+)
+_OWNERS = (
+    "account|animal|batch|case|client|customer|cust|device|donor|employee|event|household|invoice|item|member|order|"
+    "participant|patient|person|phone|product|record|respondent|row|run|sample|sensor|serial|session|site|specimen|"
+    "station|store|student|subject|subj|transaction|trial|user|visit"
+)
+_IDENTIFIER = re.compile(
+    rf"(.+ )?(ids?|uid|uuid|guid|identifier|ssn|mrn)( (no|nr|num|number))?|id .+|id({_OWNERS})"
+    rf"|(.+ )?({_OWNERS}) ?(id|no|nr|num|number|key|code)"
 )
 
 
@@ -62,6 +70,20 @@ def is_text(sheet: Sheet, columns: np.ndarray, counts: np.ndarray) -> np.ndarray
         sample = [sheet.text(row, columns[i]) for row in np.flatnonzero(sheet.words[:, columns[i]])[:10]]
         text[i] = not all(map(resembles_number, sample))
     return text
+
+
+def is_identifier(sheet: Sheet, columns: np.ndarray) -> np.ndarray:
+    """Which columns are named as identifiers and hold whole numbers, repeated or not."""
+    found = np.zeros(len(columns), dtype=bool)
+    for i, column in enumerate(columns if sheet.names else ()):
+        name = re.sub(r"( \(\d+\)|[._ ]?\d+)$", "", sheet.names[column])  # type: ignore[index]
+        spellings = name, re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+        if any(
+            _IDENTIFIER.fullmatch(re.sub(r"[\W_]+", " ", each.replace("#", " no")).strip().lower())
+            for each in spellings
+        ):
+            found[i] = not np.nan_to_num(sheet.numbers[:, column] % 1).any()
+    return found
 
 
 def is_row_number(sheet: Sheet, columns: np.ndarray) -> np.ndarray:

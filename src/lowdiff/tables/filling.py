@@ -15,6 +15,7 @@ from lowdiff.tables.columns import (
     candidates,
     check_cells,
     count_numbers,
+    is_identifier,
     is_row_number,
     is_text,
     locate,
@@ -197,7 +198,7 @@ def _by_position(sheet: Sheet, columns: np.ndarray, width: int) -> np.ndarray:
     if len(columns) > width:
         columns = columns[~is_text(sheet, columns, counts)]
     if len(columns) > width:
-        columns = columns[~is_row_number(sheet, columns)]
+        columns = columns[~(is_row_number(sheet, columns) | is_identifier(sheet, columns))]
     if len(columns) == width + 1 and not counts[columns[-1]]:  # a separator at the end of each line
         columns = columns[:-1]
     if len(columns) > width and np.count_nonzero(counts[columns]) == width:

@@ -10,6 +10,7 @@ from lowdiff.tables.columns import (
     candidates,
     check_cells,
     count_numbers,
+    is_identifier,
     is_row_number,
     is_text,
     locate,
@@ -64,6 +65,7 @@ def read_table(
         kept = without(counts[kept] == 0, "empty columns")
         if columns is None:
             kept = without(is_row_number(sheet, kept), "columns that number the rows (data.columns keeps them)")
+            kept = without(is_identifier(sheet, kept), "columns named as identifiers (data.columns keeps them)")
         require(len(kept), " ".join(["No column of numbers is left.", *notes, _advice(sheet)]))
 
         usable = _usable_rows(sheet, kept, notes)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lowdiff.tables.spelling import quote
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -18,6 +20,10 @@ class Layout:
     names: list[str] | None
     units: list[str] | None
     shape: list[int]
+
+    def label(self, column: int) -> str:
+        """A column as a message names it."""
+        return quote(self.names[column]) if self.names else str(column)
 
 
 @dataclass(frozen=True)

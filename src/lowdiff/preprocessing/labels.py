@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.special import ndtr, ndtri
 
 from lowdiff.errors import InputError, require
 
 FEW_VALUES, MOST_CLASSES = 20, 1000
+LOOKALIKES = 8192
+JITTER = 0.3
 
 
 def as_labels(columns: Mapping[str, Any], n: int, classes: list[str] | None) -> dict[str, np.ndarray]:
@@ -49,7 +52,7 @@ class Conditions:
     """Classes become centred indicators and numbers are standardised. `columns` is plain JSON."""
 
     columns: dict[str, dict[str, Any]]
-    seen: Tensor  # encoded training labels, to draw from when none are asked for
+    seen: Tensor  # encoded labels like those of the training rows, to draw from when none are asked for
 
     @classmethod
     def fit(cls, labels: Mapping[str, np.ndarray]) -> "Conditions":
@@ -59,9 +62,25 @@ class Conditions:
                 classes, counts = np.unique(values, return_counts=True)
                 columns[name] = {"classes": classes.tolist(), "shares": (counts / len(values)).tolist()}
             else:
-                summary = (values.mean(), values.std() or 1, values.min(), values.max())
+                margin = np.ptp(values) / 61.8  # the range is saved, and its ends are two rows' own labels
+                summary = (values.mean(), values.std() or 1, values.min() - margin, values.max() + margin)
                 columns[name] = dict(zip(("mean", "std", "low", "high"), map(float, summary), strict=True))
         return cls(columns, cls(columns, torch.empty(0)).encode(labels, len(next(iter(labels.values())))))
+
+    def lookalikes(self, generator: torch.Generator) -> Tensor:
+        """Encoded labels with the law of `seen` that are no row's own: a smoothed bootstrap of the numbers' ranks."""
+        index = torch.randint(len(self.seen), (LOOKALIKES,), generator=generator)
+        drawn, start = self.seen[index], 0
+        for column in self.columns.values():
+            if "classes" not in column:
+                ordered, order = self.seen[:, start].double().sort()
+                scores = ndtri((order.argsort()[index] + 0.5) / len(order))
+                noise = torch.randn(LOOKALIKES, generator=generator)
+                ranks = ndtr((1 - JITTER**2) ** 0.5 * scores + JITTER * noise) * len(order)
+                smooth = np.convolve(ordered, np.full(4, 0.25), "valid")
+                drawn[:, start] = torch.from_numpy(np.interp(ranks, np.linspace(0, len(order), len(smooth)), smooth))
+            start += len(column.get("classes", [0]))
+        return drawn
 
     def encode(self, y: Any, n: int) -> Tensor:
         """(n, width) from a dict by column name or, with one column, its values: one for all rows, or n."""

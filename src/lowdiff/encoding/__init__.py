@@ -1,1 +1,0 @@
-"""Between the user's columns and the model's coordinates: the linear map, valid margins, and labels."""

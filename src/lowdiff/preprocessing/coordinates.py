@@ -1,0 +1,143 @@
+"""The subspace that a model works in: its dimension, its basis, and the Gaussian off it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lowdiff.errors import require
+from lowdiff.gaussian import LEAST_VARIANCE
+from lowdiff.linalg import block_rows, complement, principal_axes, random_basis
+from lowdiff.preprocessing.factor_analysis import FOLDS, MOST_FACTORS, Fold
+from lowdiff.preprocessing.fitting import Prepared
+from lowdiff.preprocessing.rank import factor_rank, rank
+from lowdiff.score import Remainder
+from lowdiff.streams import stream
+
+MOST_AXES = 128
+"""Up to this many columns the model has their whole covariance. Beyond, the rest is independent noise."""
+ROWS_A_COMPONENT = 24
+"""With more components than one for every 24 rows, the network memorises before it has learned their shape."""
+MOST_UNSTRUCTURED = 4096
+LEAST_NOISE = 1e-14
+LATENT_VARIANCE = 2.5
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    basis: Tensor
+    spread: Tensor | float = 1.0  # (d,), what each latent coordinate is divided by
+    remainder: Remainder | None = None
+    spectrum: Tensor | None = None  # the leading principal components' shares of the variance
+    reason: str | None = None  # why `auto` chose this d
+    floorless: bool = False  # the spectrum falls without a noise floor, as that of most real tables does
+
+
+def blocks(rows: Tensor, index: Tensor) -> Iterator[Tensor]:
+    """The rows with these numbers, a block at a time, in float64."""
+    return (rows[part].double() for part in index.split(block_rows(rows.shape[1])))
+
+
+def survey(rows: Tensor, index: Tensor) -> Tensor:
+    """The numbers of as many of these shuffled rows as a few decompositions can afford."""
+    D = rows.shape[1]
+    return index[: min(8192, 2**21 // D) if D <= 1024 else max(256, min(1024, 2**24 // D))]
+
+
+def as_given(rows: Tensor, train: Tensor, dim: int | str, init: str, seed: int) -> Coordinates:
+    """The paper's model: the rows' own coordinates, and a subspace through the origin."""
+    D, reason = rows.shape[1], None
+    if dim == "all":
+        require(
+            D <= MOST_UNSTRUCTURED,
+            f"model.latent_dim=all takes up to {MOST_UNSTRUCTURED:,} columns, not {D:,}.",
+        )
+        return Coordinates(torch.eye(D, dtype=torch.float64))
+    if isinstance(dim, str):
+        y = rows[survey(rows, train)].double()
+        require(len(y) >= 2 * FOLDS, f"{len(y)} rows are too few to choose d. Set model.latent_dim.")
+        k, floor = rank(y, min(D - 1, len(y) // 2, 4 * MOST_AXES), stream(seed, "rank"))
+        dim = min(D, len(y)) if not floor and k in (0, D - 1) else k
+        reason = "the number of components that suits validation rows best"
+    require(dim <= D, f"model.latent_dim={dim} exceeds the {D} columns of the data.")
+    generator = stream(seed, "basis")
+    if init == "random":
+        return Coordinates(random_basis(D, dim, generator=generator), reason=reason)
+    return Coordinates(principal_axes(lambda: blocks(rows, train), D, dim, generator)[1], reason=reason)
+
+
+def isotropic_remainder(rows: Tensor, train: Tensor, V: Tensor) -> Remainder:
+    """White noise with the rows' variance off the subspace."""
+    D, d = V.shape
+    total = sum(complement(x, V).square().sum().item() for x in blocks(rows, train))
+    return Remainder.isotropic(max(LEAST_NOISE, total / len(train) / max(1, D - d)), D)
+
+
+def principal(table: Prepared, train: Tensor, dim: int | str, seed: int) -> tuple[Coordinates, Prepared]:
+    """The principal subspace of a table, with a Gaussian off it. The table's y is centred and scaled in place.
+
+    Above a noise floor, a column's scale is its own noise, so that one variance stands for all that is left of
+    every column. Otherwise it is its range, which does not inflate a column that is nearly always the same.
+    """
+    y, generator = table.y, stream(seed, "basis")
+    (n, m), wanted = (len(train), y.shape[1]), 0 if isinstance(dim, str) else dim
+    require(wanted <= m, f"model.latent_dim={dim} exceeds the {m} columns that vary freely.")
+    require(dim != "all", "model.latent_dim=all and network=unstructured need data.normalize=false.")
+    some = survey(y, train)
+    factors, floor, noise_std = factor_rank(y[some].double(), table.noise.sqrt(), generator)
+    if not floor:
+        table.flatten_piles()
+    centre = torch.stack([x.sum(0) for x in blocks(y, train)]).sum(0) / n
+    scale = noise_std if floor else (y.amax(0) - y.amin(0)).double().clamp_min(1e-6)
+    y.sub_(centre.float()).div_(scale.float())
+
+    most = m if min(MOST_AXES, n - 2) >= m else min(MOST_AXES, max(1, n // 3))
+    count = max(factors if floor else most, wanted)
+    values, axes = principal_axes(lambda: blocks(y, train), m, min(m, max(count, 16)), generator)
+    exact = int((values > 10 * LEAST_VARIANCE * values[0]).sum())
+    total = sum(x.square().sum() for x in blocks(y, train)) / n
+    require(wanted <= exact, f"model.latent_dim={dim} exceeds the rank of the training rows, which is {exact}.")
+    d = wanted or min(exact, factors if floor else min(count, MOST_FACTORS, max(2, n // ROWS_A_COMPONENT)))
+    reason = (
+        "the number of factors above a floor of noise"
+        if floor
+        else "the spectrum has no floor of noise, so the network takes as many components as the rows support"
+    )
+
+    rest = (total - values[:count].sum()) / max(1, m - count)
+    variances = _validated(y[some].double(), count, generator)
+    # Drawn cells repeat the errors of the fit that drew them, which validation cannot see. So the eigenvalues' bias
+    # is scaled up to that of a table with only the rows that have any three given columns.
+    bias = (variances / torch.cat([values[:count], rest[None]]).clamp_min(LEAST_VARIANCE * values[0])).clamp(1, 2)
+    whole = (1 - table.missing(some).double().mean()) ** 3
+    variances *= bias ** (1 / whole.clamp_min(0.25) - 1)
+    remainder = Remainder(variances[-1].item(), axes[:, d:count].contiguous(), variances[d:count])
+    spread = _spread(values[:d], fully=floor)
+    coordinates = Coordinates(
+        axes[:, :d].contiguous(), spread, remainder, values / total, None if wanted else reason, not floor
+    )
+    return coordinates, table.rescaled(centre, scale)
+
+
+def _validated(y: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """The variance of new rows along each of `count` principal axes, then in every other direction.
+
+    The eigenvalues themselves understate the small ones, which would make every interval too narrow.
+    """
+    from scipy.optimize import isotonic_regression
+
+    most = min(count, y.shape[1] - 1)
+    variances = torch.stack([Fold.of(y, fold, most, generator).variances for fold in range(FOLDS)]).mean(0)
+    variances = torch.from_numpy(isotonic_regression(variances, increasing=False).x.copy())
+    return variances if most == count else torch.cat([variances, LEAST_NOISE * variances[:1]])
+
+
+def _spread(variances: Tensor, fully: bool) -> Tensor:
+    """What to divide the latent coordinates by, so that the noise at t0 drowns none of them.
+
+    Factors get equal variances. A spectrum with no floor is whitened halfway, so that the coarse structure is
+    generated before the fine; no variance stays below a tenth of the mean.
+    """
+    shape = torch.ones_like(variances) if fully else variances.sqrt()
+    return (variances / (LATENT_VARIANCE * (shape / shape.mean()).clamp_min(0.1))).sqrt()

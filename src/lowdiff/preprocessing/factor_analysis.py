@@ -1,0 +1,153 @@
+"""The cheap fit that makes every choice before training: factor analysis, by stochastic EM on interval cells.
+
+It is probabilistic PCA (Tipping and Bishop 1999) on columns that are scaled by their own noise. Validation rows
+choose the number of factors. Cells that are missing, on a bound or coarsely rounded are drawn anew in each round
+(Celeux and Diebolt 1985), so the result is also a table with a value for every cell.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lowdiff.gaussian import LEAST_VARIANCE, NARROW, Cells, Gaussian, Posterior, truncated
+from lowdiff.linalg import principal_axes
+from lowdiff.process import normal_like
+
+MOST_FACTORS = 64
+FOLDS = 4
+ROUGH_ROUNDS = 4
+SETTLING_ROUNDS = 12
+SWEEPS = 2
+FREEDOM = 4
+"""Validation rows are scored under a Student's t with this many degrees, so that no one row decides."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Probabilistic PCA of all rows but the validation rows, for each number of factors from 0."""
+
+    values: Tensor  # (most,)
+    axes: Tensor  # (m, most)
+    noise: Tensor  # (most + 1,)
+    residuals: Tensor  # (validation rows, most + 1), their squared distances from each subspace
+    variances: Tensor  # (most + 1,), of the validation rows: along each axis, then in each other direction
+    scores: Tensor  # (validation rows, most + 1), their log likelihoods
+
+    @classmethod
+    def of(cls, y: Tensor, fold: int, most: int, generator: torch.Generator, start: Tensor | None = None) -> "Fold":
+        held = in_fold(len(y), fold)
+        train, valid = y[~held], y[held]
+        n, m = train.shape
+        values, axes = principal_axes(lambda: [train], m, max(1, most), generator, start)
+        floor = LEAST_VARIANCE * values[0]
+        values, axes = values[:most].clamp_min(floor), axes[:, :most]
+        k = torch.arange(most + 1)
+        noise = ((train.square().sum() / n - _running(values)) * n / ((n - k) * (m - k))).clamp_min(floor)
+        squares = (valid @ axes).square()
+        residuals = (valid.square().sum(1, keepdim=True) - _running(squares)).clamp_min(floor * (m - k))
+        distance = _running(squares / values) + residuals / noise
+        volume = _running(values.log()) + (m - k) * noise.log()
+        variances = torch.cat([squares.mean(0), residuals[:, -1:].mean(0) / (m - most)]).clamp_min(floor)
+        scores = -(volume + (m + FREEDOM) * (distance / FREEDOM).log1p()) / 2
+        return cls(values, axes, noise, residuals, variances, scores)
+
+    def noise_scales(self, y: Tensor, k: int, rough: bool = False) -> Tensor:
+        """Each column's noise beside k factors. Scaling by it and fitting again converges to factor analysis.
+
+        `rough` gives its error when predicted from the others, which keeps a noisy column from passing for a factor.
+        """
+        inside = self.axes[:, :k] * ((1 - self.noise[k] / self.values[:k]).clamp_min(0).sqrt() if rough else 1)
+        residual = (y - y @ inside @ inside.T).square().mean(0)
+        outside = (1 - inside.square().sum(1)).clamp_min(LEAST_VARIANCE)
+        return (residual / outside ** (1 + rough)).clamp_min(self.noise[k] / 100).sqrt()
+
+
+def in_fold(n: int, fold: int) -> Tensor:
+    return torch.arange(n) % FOLDS == fold % FOLDS
+
+
+def fewest_factors(scores: Tensor) -> int:
+    """The least number that scores within one standard error of the best."""
+    loss = scores[:, scores.mean(0).argmax(), None] - scores
+    return int((loss.mean(0) <= loss.std(0, correction=0) / len(loss) ** 0.5).nonzero()[0])
+
+
+def most_factors(n: int, m: int) -> int:
+    return min(MOST_FACTORS, m - 1, n // 3)
+
+
+@dataclass(frozen=True)
+class Factors:
+    """A Gaussian whose mean is linear in the labels."""
+
+    effects: Tensor  # (1 + labels, m)
+    loadings: Tensor
+    noise: Tensor
+
+    def gaussian(self, labels: Tensor) -> Gaussian:
+        mean = self.effects[0] + labels @ self.effects[1:] if labels.shape[1] else self.effects[0]
+        return Gaussian(mean, self.loadings, self.noise)
+
+
+def fit_factors(cells: Cells, labels: Tensor, rounds: int, generator: torch.Generator) -> tuple[Factors, Tensor]:
+    """The fit to cells (n, m) of about unit scale, given labels (n, c), and the cells' last draws."""
+    y = first_draws(cells, generator)
+    design = torch.cat([torch.ones(len(y), 1, dtype=y.dtype), labels], 1)
+    ridge = torch.diag(torch.arange(design.shape[1]).clamp_max(1).to(y))
+    regression = torch.linalg.solve(design.T @ design + ridge, design.T)
+    scale, axes = y.std(0).clamp_min(LEAST_VARIANCE**0.5), None
+    for done in range(rounds):
+        effects = regression @ y
+        scaled = (y - design @ effects) / scale
+        fold = Fold.of(scaled, done, most_factors(*y.shape), generator, axes)
+        k, axes = fewest_factors(fold.scores), fold.axes
+        # A fit is too sure of its own rows. So it takes its variances from the validation rows, and redraws those.
+        noise, held = fold.variances[-1], in_fold(len(y), done)
+        loadings = axes * (fold.variances[:-1] - noise).clamp_min(0).sqrt()
+        factors = Factors(effects, scale[:, None] * loadings, scale**2 * noise)
+        y[held] = redraw(factors.gaussian(labels[held]), cells.take(held), y[held], SWEEPS, generator)
+        scale = scale * fold.noise_scales(scaled, k, rough=done < ROUGH_ROUNDS)
+        scale = scale.clamp_min(LEAST_VARIANCE**0.5)
+        if done + 1 >= SETTLING_ROUNDS and not unknown(cells, factors.noise).any():
+            break
+    return factors, y
+
+
+def first_draws(cells: Cells, generator: torch.Generator) -> Tensor:
+    """The middle of each interval, or a standard normal draw where it has an open end."""
+    y = (cells.low + cells.high) / 2
+    open_ended = ~y.isfinite()
+    one = y.new_ones(())
+    y[open_ended] = truncated(0 * one, one, cells.low[open_ended], cells.high[open_ended], generator)
+    return y
+
+
+def unknown(cells: Cells, noise: Tensor) -> Tensor:
+    """A mask of the cells whose intervals are too wide to stand for a value."""
+    return (cells.high - cells.low).square() > NARROW * noise
+
+
+def redraw(prior: Gaussian, cells: Cells, y: Tensor, sweeps: int, generator: torch.Generator) -> Tensor:
+    """Gibbs sweeps from y: the factors given the cells that are not missing, then the cells given the factors."""
+    drawn = unknown(cells, prior.noise)
+    gappy, y = cells.missing.any(1), y.clone()
+    partial = gappy.nonzero()[:, 0]
+    groups = [(drawn.any(1) & ~gappy).nonzero()[:, 0], *(partial[block] for block in prior.blocks(len(partial)))]
+    for rows in filter(len, groups):
+        own, part, values = prior.at(rows), cells.take(rows), y[rows]
+        posterior = Posterior(own, values, torch.zeros_like(values).masked_fill(part.missing, math.inf))
+        at = drawn[rows].nonzero(as_tuple=True)
+        low, high, noise = part.low[at], part.high[at], own.noise[at[1]]
+        for _ in range(sweeps if (drawn[rows] & ~part.missing).any() else 1):
+            c = posterior.factors((values - own.mean)[:, None])
+            c = (c + normal_like(c, generator) @ posterior.whitener)[:, 0]
+            values[at] = truncated((own.mean + c @ own.loadings.T)[at], noise, low, high, generator)
+        y[rows] = values
+    return y
+
+
+def _running(x: Tensor) -> Tensor:
+    """Sums of the first 0, 1, 2, ... entries along the last axis."""
+    return torch.nn.functional.pad(x.cumsum(-1), (1, 0))

@@ -1,0 +1,198 @@
+"""Making one column's curve: a straight line on some scale, or a match of quantiles."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from lowdiff.preprocessing.curves import Curve, Warp
+from lowdiff.preprocessing.support import SHARED, Support
+
+RESOLUTIONS = (3, 6, 12, 24, 48)
+COARSE = 256
+"""On a grid of up to this many cells, every value that a column has also occurs by chance."""
+REACH = 8.0
+"""No draw lies this many standard deviations from its mean."""
+
+
+@cache
+def _probits(n: int) -> np.ndarray:
+    return ndtri((np.arange(n) + 0.5) / n)
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """The inner knots of a curve, under which v has about this centre and scale."""
+
+    support: Support
+    warp: Warp
+    inputs: np.ndarray
+    outputs: np.ndarray
+    centre: float
+    scale: float
+    straight: bool = False  # v is the warped x itself
+
+    def curve(self, bounds: tuple[float, float] | None = None) -> Curve | None:
+        """With both tails, which keep within the bounds, by default those of the sign. None stands for x = v."""
+        inputs, outputs = self._with_tails(*bounds or self.support.sign_bounds())
+        plain = self.straight and not self.warp.bend and len(inputs) == len(self.inputs) + 2
+        return None if plain else Curve(self.warp, inputs, outputs)
+
+    def at(self, v: np.ndarray) -> np.ndarray:
+        """x for these v, but for the bounds."""
+        inputs, outputs = self._with_tails(-math.inf, math.inf)
+        u = self.warp(outputs)
+        piece = np.searchsorted(inputs, v).clip(1, len(inputs) - 1)
+        return np.where(u[piece] == u[piece - 1], outputs[piece], self.warp.inverse(np.interp(v, inputs, u)))
+
+    def _with_tails(self, lower: float, upper: float) -> np.ndarray:
+        inner = np.column_stack([self.inputs, self.outputs])
+        return np.maximum.accumulate(np.r_[self._tail(-1, lower)[::-1], inner, self._tail(1, upper)]).T
+
+    def _tail(self, side: int, bound: float) -> list[tuple[float, float]]:
+        """Knots (v, x) outwards: flat at a pile, bending towards a bound, or else straight on."""
+        end = min(0, -side)
+        v, extreme = self.inputs[end], self.support.values[end]
+        if self.support.atoms[end]:
+            return [(v, extreme), (v + side * self.scale, extreme)]
+        u, slope = self.warp(self.outputs[end]), self._slope(side)
+        limit = float(self.warp(np.array(bound)))
+        room = min(side * (limit - u), side * (limit - self.warp(extreme)) / 2)
+        start = v + (limit - side * room - u) / slope if math.isfinite(limit) else limit
+        if side * (start - self.centre) > REACH * self.scale and not (self.warp.bend and math.isfinite(start)):
+            far = side * REACH * self.scale
+            if self.warp.bend and not self.straight and side * extreme > 0:
+                # A slope from a few rows, carried on in logarithms, would reach absurd values. So it turns linear.
+                turn = v + (self.warp(2 * extreme) - u) / slope
+                return [(turn, 2 * extreme), (turn + far, 2 * extreme * (1 + slope * abs(far)))]
+            return [(v + far, float(self.warp.inverse(u + slope * far)))]
+        length = side * min(room / slope, self.scale / 2)
+        bend = [
+            (start + 0.6 * halvings * length, float(self.warp.inverse(limit - side * room / 2**halvings)))
+            for halvings in (0, 1, 2, 4)
+        ]
+        last = bound - side * self.support.step / 4  # so that it rounds inwards
+        last = side * max(side * last, side * bend[-1][1])
+        return [*bend, *((bend[-1][0] + side * far * self.scale, last) for far in (REACH, REACH + 1))]
+
+    def _slope(self, side: int) -> float:
+        """du/dv over the outer standard deviation of the knots."""
+        if self.straight:
+            return 1.0
+        v, u = self.inputs[::-side], self.warp(self.outputs)[::-side]
+        inner = np.flatnonzero((np.abs(v - v[0]) >= 0.7 * self.scale) & (u != u[0]))
+        at = inner[0] if len(inner) else -1
+        if v[at] == v[0] or u[at] == u[0]:
+            return float(np.ptp(self.warp(self.support.values)) / self.scale)
+        return float((u[at] - u[0]) / (v[at] - v[0]))
+
+
+def straight(support: Support, warp: Warp) -> Marginal:
+    """v is the warped x, but that a pile at an end stands for all v beyond it: a Tobit model (Tobin 1958).
+
+    The centre and scale are those of the line through the normal quantile plot.
+    """
+    values, counts, half = support.values, support.counts, support.step / 2
+    points, levels, weights = values.copy(), support.levels.copy(), counts.astype(float)
+    for end, side in ((0, 1), (-1, -1)):
+        if support.atoms[end]:
+            points[end] += side * half
+            levels[end] += side * counts[end] / counts.sum() / 2
+            weights[end] = 1
+    u, z = warp(points), ndtri(levels)
+    middle, centre = weights @ z / weights.sum(), weights @ u / weights.sum()
+    variance = weights @ (z - middle) ** 2
+    scale = weights @ ((z - middle) * (u - centre)) / variance if variance > 1e-12 else np.ptp(warp(values))
+    inner = points[[0, -1]] @ np.array([[0.618, 0.382], [0.382, 0.618]])  # knots are saved, so no row's value
+    outputs = np.where(support.atoms[[0, -1]], points[[0, -1]], inner)
+    return Marginal(support, warp, warp(outputs), outputs, centre - scale * middle, scale, straight=True)
+
+
+def logarithm(support: Support) -> Warp | None:
+    """The log scale of a column of one sign. With zeros it is linear below the small values."""
+    sizes = np.abs(support.values[support.values != 0])
+    if support.values[0] < 0 < support.values[-1] or len(sizes) < SHARED:
+        return None
+    small = np.sort(sizes)[:SHARED].mean()
+    return Warp((1 if len(sizes) < len(support.values) else 1000) / small)
+
+
+def softened(support: Support, penalty: float) -> Warp | None:
+    """A scale that is linear for the small half of the values and logarithmic beyond, in either sign.
+
+    None, unless it makes the column alone likelier normal by `penalty` nats.
+    """
+    x, counts = support.values[~support.atoms], support.counts[~support.atoms]
+    if len(x) < 2 * SHARED:
+        return None
+    warp = Warp(1 / np.sort(np.abs(x))[len(x) // 2 - 2 : len(x) // 2 + 2].mean())
+    before, after = (counts @ (u - counts @ u / counts.sum()) ** 2 for u in (x, warp(x)))
+    slopes = math.log(warp.bend) - np.log1p((warp.bend * x) ** 2) / 2
+    return warp if counts @ slopes + counts.sum() * math.log(before / (after or before)) / 2 > penalty else None
+
+
+def under(support: Support, warp: Warp) -> Marginal:
+    """A straight curve on this scale or, where that cannot give the column's values, its normal scores."""
+    plain = straight(support, warp)
+    if not support.needs_flats:
+        return plain
+    normal = _probits(2048)
+    return matched(support, warp, normal, plain.at(plain.centre + plain.scale * normal))[0]
+
+
+def matched(support: Support, warp: Warp, v: np.ndarray, drawn: np.ndarray) -> tuple[Marginal, float]:
+    """The curve that takes the quantiles of a sorted sample v to the column's, and the nats a row that it gains.
+
+    `drawn` is v under the present curve. Akaike's estimate of the gain on new rows picks the number of knots.
+    """
+    n = support.counts.sum()
+    options = [(support.atoms, count) for count in RESOLUTIONS if count <= max(3, n / 10)]
+    if np.ptp(support.values) <= COARSE * support.step:
+        options.append((support.atoms | (support.counts >= SHARED), RESOLUTIONS[1]))
+    probits, centre, scale = _probits(len(v)), v.mean(), v.std()
+
+    def through(x: np.ndarray, levels: np.ndarray) -> Marginal:
+        wanted = ndtri(levels)
+        inputs = np.interp(wanted, probits, v) + scale * (wanted - wanted.clip(probits[0], probits[-1]))
+        return Marginal(support, warp, inputs, x, centre, scale)
+
+    candidates = [_knots(support, warp, *option) for option in options]
+    edges, levels = candidates[-1]
+    shares = np.diff(np.r_[0, levels, 1])
+    below_atom = np.r_[edges[:-1] == edges[1:], edges[-1] == support.values[-1]]
+
+    def merit(x: np.ndarray) -> float:
+        """The log likelihood a row of the finest bins, under the law of the sorted draws x."""
+        below = np.searchsorted(x, np.where(below_atom, edges, np.nextafter(edges, math.inf)))
+        return float(shares @ np.log(np.diff(np.r_[0, below, len(x)]) + 0.5))
+
+    marginals = [through(*knots) for knots in candidates]
+    merits = [merit(each.at(v)) - len(np.unique(each.inputs)) * (1 / n + 1 / len(v)) for each in marginals]
+    return marginals[np.argmax(merits)], max(merits) - merit(drawn)
+
+
+def _knots(support: Support, warp: Warp, atoms: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points x, and the share of rows below each: both edges of every atom, and `count` among the other values.
+
+    Those lie evenly along the normal quantile plot. Each is a mean of four neighbouring values, and so no row's own.
+    """
+    values, half = support.values, support.step / 2
+    shares = support.counts[atoms] / support.counts.sum() / 2
+    x = np.r_[values[atoms] - half, values[atoms] + half]
+    levels = np.r_[support.levels[atoms] - shares, support.levels[atoms] + shares]
+    if len(rest := np.flatnonzero(~atoms)):
+        counts, u = support.counts[rest], warp(values[rest])
+        shares = (counts.cumsum() - counts / 2) / counts.sum()
+        path = ndtri(shares) + (u - u[0]) / (u.std() or 1)
+        inner = path[[min(2, len(rest) // 2), max(len(rest) - 3, len(rest) // 2)]]
+        at = rest[np.searchsorted(path, np.linspace(inner[0], inner[1], count)).clip(max=len(rest) - 1)]
+        first = np.unique(at - 2 + (2 * at < len(values)))
+        points = values[(first[:, None] + np.arange(4)).clip(0, len(values) - 1)].mean(1)
+        points = points[(np.abs(points[:, None] - values[atoms]) > half * 1.001).all(1)]
+        known = np.sort(np.r_[x, values[rest]]), np.sort(np.r_[levels, support.levels[rest]])
+        x, levels = np.r_[x, points], np.r_[levels, np.interp(points, *known)]
+    x, levels = np.sort(x), np.sort(levels.round(12))
+    inside = (levels > 0) & (levels < 1)
+    return x[inside], levels[inside]

@@ -1,0 +1,117 @@
+"""Which values a column takes: its grid, the values that pile up, and its bounds."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+MOST_LEVELS = 20
+SHARED = 3
+"""No value is kept, or drawn again, unless at least this many rows have it."""
+PILE = 5
+"""Among many values, a pile has this many times the rows of the median value, and a hundredth of all rows."""
+
+
+@dataclass(frozen=True)
+class Support:
+    values: np.ndarray  # distinct and sorted
+    counts: np.ndarray
+    per_unit: float  # 10^decimals, or 0 for a column on no grid
+    multiple: float  # values are multiples of multiple / per_unit
+
+    @classmethod
+    def of(cls, column: np.ndarray) -> "Support":
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        per_unit = _per_unit(values)
+        if not per_unit:
+            return cls(values, counts, 0.0, 1.0)
+        whole = np.round(values * per_unit)
+        by_chance = len(values) <= SHARED and counts.min() < SHARED  # one row's value is its own divisor
+        multiple = 1 if by_chance else np.gcd.reduce(whole.astype(np.int64))
+        return cls(whole / per_unit, counts, per_unit, float(multiple))
+
+    @property
+    def step(self) -> float:
+        return self.multiple / self.per_unit if self.per_unit else 0.0
+
+    @cached_property
+    def atoms(self) -> np.ndarray:
+        """A mask of the values that have a probability of their own: levels, flags and piles."""
+        counts = self.counts
+        if len(counts) == 2 and math.isclose(self.values[1] - self.values[0], self.step):
+            return np.ones(2, dtype=bool)
+        if len(counts) <= MOST_LEVELS:
+            return counts >= SHARED
+        return counts >= max(PILE * np.median(counts), counts.sum() / 100) if counts.max() >= PILE else counts < 0
+
+    @property
+    def needs_flats(self) -> bool:
+        """Whether a straight curve would draw the wrong kind of values: between levels, or never an inner pile."""
+        if self.atoms.all():
+            return bool(np.diff(self.values).max() > 1.5 * self.step)
+        return not self.step and bool(self.atoms[1:-1].any())
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """The share of rows below each value, with half of its own."""
+        return (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
+
+    def sign_bounds(self) -> tuple[float, float]:
+        """A column keeps its sign, and is 0 only if it has been. The bounds are those before rounding."""
+        low, high, half = self.values[0], self.values[-1], self.step / 2
+        return (
+            -math.inf if low < 0 else half if low > 0 else -half,
+            math.inf if high > 0 else -half if high < 0 else half,
+        )
+
+    def bounds(self, penalty: float) -> tuple[float, float]:
+        """The sign's bounds, or nearer ones where the values fill their range to an edge."""
+        ranks = np.repeat(self.values, self.counts)
+        lower, upper = self.sign_bounds()
+        return max(lower, -self._edge(-ranks[::-1], penalty)), min(upper, self._edge(ranks, penalty))
+
+    def _edge(self, ranks: np.ndarray, penalty: float) -> float:
+        """The upper end, if the top fifth is likelier uniform than exponential by `penalty` nats."""
+        count = len(ranks) // 5
+        excess = ranks[len(ranks) - count :] - ranks[-count - 1] + self.step / 2
+        if not count or excess[-1] <= self.step:
+            return math.inf
+        spacing = excess[-1] / count
+        if count * math.log(math.e * excess.mean() / (excess[-1] + spacing)) < penalty:
+            return math.inf
+        end = _roundest(ranks[-1], ranks[-1] + 8 * spacing)  # a new row passes 8 spacings once in 3,000 tables
+        return (np.floor(end / self.step + 1e-6) + 0.5) * self.step if self.step else end
+
+
+def precision(values: np.ndarray) -> float:
+    """The relative rounding error of the float type that these values came in."""
+    with np.errstate(over="ignore"):
+        single = np.array_equal(values.astype(np.float32), values, equal_nan=True)
+    return float(np.finfo(np.float32 if single else np.float64).eps)
+
+
+def _per_unit(values: np.ndarray) -> float:
+    """10^p for the fewest decimals p that spell all values, or 0 if they use all the digits of their type."""
+    largest = np.abs(values).max()
+    if largest < 2**53 and (values == np.round(values)).all():
+        return 1.0
+    error = max(precision(values), 1e-14)
+    powers = 10.0 ** np.arange(1, 16)
+    powers = powers[powers * largest * error < 0.1]
+    for some in (values[:: len(values) // 8 + 1], values):
+        scaled = powers[:, None] * some
+        powers = powers[(np.abs(scaled - np.round(scaled)) <= error * np.abs(scaled)).all(1)]
+    if len(powers):
+        return float(powers[0])
+    return 0.0
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number in [low, high] with the fewest digits, such as 100 above 99.93."""
+    if low <= 0 <= high:
+        return 0.0
+    for power in range(math.ceil(math.log10(max(abs(low), abs(high)))), -300, -1):
+        if (end := math.floor(high / 10.0**power) * 10.0**power) >= low:
+            return end
+    return high
