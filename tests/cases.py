@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch.distributions import MultivariateNormal
 
-from lowdiff import runs
+from lowdiff import storage
 from lowdiff.config import check, compose
-from lowdiff.experiment import assembly
-from lowdiff.experiment.fitting import Fit
-from lowdiff.experiment.job import complete
 from lowdiff.metrics import Case
+from lowdiff.run import parts
+from lowdiff.run.fit import Fit
+from lowdiff.run.job import complete
 
 TINY = ["trainer.max_steps=40", "trainer.checks=2", "trainer.batch_size=64", "size=small"]
 QUIET = ["logger=csv", "metrics=fast", "report=false", "samples.n=16"]
@@ -31,15 +31,15 @@ def config_of(*overrides):
 
 
 def truth_of(*overrides):
-    return assembly.source_of(config_of(*overrides)).truth
+    return parts.source_of(config_of(*overrides)).truth
 
 
 def fitted(*overrides):
     """A synthetic run in memory, as a case."""
     config = config_of(*overrides)
-    source = assembly.source_of(config)
+    source = parts.source_of(config)
     fit = Fit.prepare(config, source, source.load())
-    return Case(assembly.assemble(fit.run(bar=False)), 0, source.truth, fit.reference)
+    return Case(parts.assemble(fit.run(bar=False)), 0, source.truth, fit.reference)
 
 
 def exact(*overrides):
@@ -49,7 +49,7 @@ def exact(*overrides):
 def run_in(folder, *overrides):
     """A whole job in this process."""
     config = config_of(*overrides)
-    with runs.claimed(folder, config, "out"):
+    with storage.claimed(folder, config, "out"):
         return complete(config, folder, bar=False)
 
 

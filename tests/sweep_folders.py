@@ -6,11 +6,11 @@ import sys
 import time
 from unittest import mock
 
-from lowdiff import runs
+from lowdiff import storage
 from lowdiff.cli import train
-from lowdiff.config.composing import quoted
+from lowdiff.config.composition import quoted
 from lowdiff.config.tree import put
-from lowdiff.results.manifest import Job, Manifest
+from lowdiff.sweep.manifest import Job, Manifest
 
 SMALL = ["data.n=64", "data.ambient_dim=6", "data.latent_dim=2", "samples.n=8", "report=false", "logger=csv"]
 FAST = [*SMALL, "metrics=fast", "metrics.score_error.draws=256", "metrics.lipschitz=null"]
@@ -35,7 +35,7 @@ def sweep(folder, *arguments):
 
 def skip_drawing(monkeypatch):
     """Figures take longer than a tiny sweep's jobs."""
-    monkeypatch.setattr("lowdiff.results.overview.figures", lambda results: [])
+    monkeypatch.setattr("lowdiff.sweep.analysis.overview.figures", lambda results: [])
 
 
 def table(folder, name="results.csv"):
@@ -45,21 +45,21 @@ def table(folder, name="results.csv"):
 
 def numbers(run):
     """A run's metrics, but for its times."""
-    return {name: value for name, value in runs.read_json(run / runs.METRICS).items() if "seconds" not in name}
+    return {name: value for name, value in storage.read_json(run / storage.METRICS).items() if "seconds" not in name}
 
 
 def plant(folder, jobs, study=None):
     """A sweep of (settings, outcome) pairs. An outcome is a dict of metrics, an error's text, or None."""
     for number, (settings, outcome) in enumerate(jobs):
-        config = {"format_version": runs.FORMAT_VERSION, "options": {"latent": "mixture"}, "seed": 0}
+        config = {"format_version": storage.FORMAT_VERSION, "options": {"latent": "mixture"}, "seed": 0}
         for key, value in settings.items():
             put(config, key, value)
         (job := folder / str(number)).mkdir(parents=True)
-        runs.write_config(job, config)
+        storage.write_config(job, config)
         if isinstance(outcome, dict):
-            (job / runs.METRICS).write_text(json.dumps(outcome))
+            (job / storage.METRICS).write_text(json.dumps(outcome))
         elif outcome:
-            (job / runs.ERROR).write_text(outcome)
+            (job / storage.ERROR).write_text(outcome)
     Manifest(study=study or {}, jobs=[Job(name=str(number)) for number in range(len(jobs))]).write(folder)
     return folder
 

@@ -9,7 +9,7 @@ import pytest
 from cases import config_of
 
 from lowdiff.config import CONF, leaves
-from lowdiff.experiment import fitting, planning
+from lowdiff.run import auto, fit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,11 +19,11 @@ RUN_HERE = ["README.md", *(f"docs/{name}.md" for name in ("synthetic", "tables",
 @pytest.mark.parametrize("page", RUN_HERE)
 def test_examples_run(page, tmp_path, monkeypatch):
     def briefly(config, *arguments):
-        planning.settle(config, {"trainer.max_steps": 5, "size.M": 16})
-        planning.derive(config, *arguments)
+        auto.settle(config, {"trainer.max_steps": 5, "size.M": 16})
+        auto.derive(config, *arguments)
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(fitting, "derive", briefly)
+    monkeypatch.setattr(fit, "derive", briefly)
     monkeypatch.setattr("sys.argv", ["lowdiff-train"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     names, ran = {}, 0
@@ -68,5 +68,5 @@ def test_the_map_of_the_paper_names_real_code_and_tests():
     places = re.findall(r"`([\w/]+\.py)` `(\w+)`", (ROOT / "docs" / "paper.md").read_text())
     assert len(places) > 30
     for file, name in places:
-        path = ROOT / ("tests" if file.startswith("test_") else "src/lowdiff") / file
+        path = ROOT / ("tests" if "test_" in file else "src/lowdiff") / file
         assert re.search(rf"(def|class) {name}\b", path.read_text()), (file, name)

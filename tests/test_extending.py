@@ -10,7 +10,7 @@ import torch
 from sweep_folders import SMALL, lowdiff_train, skip_drawing, table
 
 import lowdiff
-from lowdiff import runs
+from lowdiff import storage
 
 GUIDE = (Path(__file__).parents[1] / "docs/extending.md").read_text()
 
@@ -36,7 +36,7 @@ def test_the_guides_parts_are_swept_against_the_built_in_ones(tmp_path, monkeypa
     problem = lowdiff.problem(*SMALL[:3], latent="corners", config_dir="mine")
     model = lowdiff.load("s/0", config_dir="mine")
     assert problem.score_error(model.score) == pytest.approx(
-        runs.read_json(Path("s/0/metrics.json"))["score_error"], rel=0.1
+        storage.read_json(Path("s/0/metrics.json"))["score_error"], rel=0.1
     )
 
     z = problem.truth.latent.sample(20_000, generator := torch.Generator().manual_seed(0))

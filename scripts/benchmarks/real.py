@@ -19,8 +19,8 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 import lowdiff
+from lowdiff.metrics.diagnostics import accuracy
 from lowdiff.metrics.distances import nearest
-from lowdiff.metrics.evidence import accuracy
 
 FILLED_ROWS, DRAWS = 160, 100
 

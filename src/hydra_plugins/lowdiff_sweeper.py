@@ -1,4 +1,4 @@
-"""Hydra's way into `lowdiff.sweeps`. Every Hydra app imports this module, so it imports the rest only when used."""
+"""Hydra's way into `lowdiff.sweep`. Every Hydra app imports this module, so it imports the rest only when used."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,11 +19,11 @@ class GridSweeper(Sweeper):
         self.hydra_context, self.config = hydra_context, config
 
     def sweep(self, arguments: list[str]) -> None:
-        from lowdiff.sweeps import running
+        from lowdiff.sweep import sweeper
 
         assert self.hydra_context and self.config
         if self.resume:
-            running.resume(self.hydra_context, self.config, self.arguments)
+            sweeper.resume(self.hydra_context, self.config, self.arguments)
         else:
             others = [each for each in arguments if each not in self.arguments]  # experiment= comes both ways
-            running.start(self.hydra_context, self.config, [*self.params, *others, *self.arguments])
+            sweeper.start(self.hydra_context, self.config, [*self.params, *others, *self.arguments])

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 from lowdiff.errors import InputError, LowdiffError
 
 if TYPE_CHECKING:
-    from lowdiff.api import fit, load
+    from lowdiff.api import fit, load, problem
     from lowdiff.model import Model
-    from lowdiff.problems import problem
 
 __all__ = ["InputError", "LowdiffError", "Model", "fit", "load", "problem"]
-_HOMES = {"fit": "api", "load": "api", "Model": "model", "problem": "problems"}
+_HOMES = {"fit": "api", "load": "api", "Model": "model", "problem": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from lowdiff.errors import require
+from lowdiff.latents.truth import Truth
 from lowdiff.linalg import orthonormalize
 from lowdiff.process import alpha, h, normal_like
-from lowdiff.truth import Truth
 
 
 class Examples(NamedTuple):

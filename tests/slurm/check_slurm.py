@@ -9,7 +9,7 @@ import pytest
 import torch
 from sweep_folders import COMMAND, TRAINED, numbers, sweep, table, wait_for
 
-from lowdiff import runs
+from lowdiff import storage
 
 CONF = """
 ClusterName=local
@@ -82,17 +82,17 @@ def submit(folder, *arguments):
 def test_pre_empted_jobs_continue_from_their_checkpoints_to_the_results_of_a_plain_sweep(tmp_path):
     jobs = [tmp_path / "slurm" / name for name in "01"]
     with submit(tmp_path / "slurm", *JOBS) as process:
-        wait_for(lambda: all((job / runs.CHECKPOINT).exists() for job in jobs))
+        wait_for(lambda: all((job / storage.CHECKPOINT).exists() for job in jobs))
         subprocess.run(["srun", "-p", "urgent", "-c", "2", "true"], check=True, timeout=120)
-        assert not any(runs.is_finished(job) for job in jobs)
-        saved = [torch.load(job / runs.CHECKPOINT)["progress"]["history"] for job in jobs]
+        assert not any(storage.is_finished(job) for job in jobs)
+        saved = [torch.load(job / storage.CHECKPOINT)["progress"]["history"] for job in jobs]
         assert process.wait(timeout=300) == 0
 
     assert sweep(tmp_path / "plain", *JOBS) is None
     for job, history in zip(jobs, saved, strict=True):
-        assert history and runs.read_history(job)[: len(history)] == history  # with the very same seconds
+        assert history and storage.read_history(job)[: len(history)] == history  # with the very same seconds
         assert numbers(job) == numbers(tmp_path / "plain" / job.name)
-        assert (job / runs.SAMPLES).read_bytes() == (tmp_path / "plain" / job.name / runs.SAMPLES).read_bytes()
+        assert (job / storage.SAMPLES).read_bytes() == (tmp_path / "plain" / job.name / storage.SAMPLES).read_bytes()
     assert [row["status"] for row in table(tmp_path / "slurm")] == ["finished"] * 2
 
 
@@ -104,7 +104,7 @@ def test_a_failed_job_shows_in_the_exit_code(tmp_path):
 
 def test_stopping_the_sweep_cancels_its_jobs(tmp_path):
     with submit(tmp_path, *JOBS, "trainer.max_steps=1000000", "seed=0,1,2") as process:
-        wait_for(lambda: any(tmp_path.glob(f"*/{runs.CHECKPOINT}")))
+        wait_for(lambda: any(tmp_path.glob(f"*/{storage.CHECKPOINT}")))
         process.terminate()
         assert process.wait(timeout=60) == 143
     wait_for(lambda: not output("squeue", "-h"), 60)

@@ -10,11 +10,11 @@ Runs that were made offline show once you have synced them with `wandb sync`.
 from collections.abc import Sequence
 from pathlib import Path
 
-from lowdiff import runs
+from lowdiff import storage
 from lowdiff.cli.shell import Arguments, command
 from lowdiff.errors import LowdiffError, require
-from lowdiff.experiment import tracking
-from lowdiff.files import write_text
+from lowdiff.run import tracker
+from lowdiff.storage import write_text
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -22,13 +22,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments = Arguments(__doc__, argv)
         out, entity = arguments.text("out"), arguments.text("entity")
         require(arguments.overrides, "Give a sweep's folder, as in lowdiff-dashboard outputs/my-sweep.")
-        online = tracking.logged_in() and tracking.mode() == "online"
+        online = tracker.logged_in() and tracker.mode() == "online"
         require(out or online, "Saving a dashboard needs W&B online: run `wandb login`, or write it with out=FILE.")
-        from lowdiff.report.sweep_dashboard import workspace
-        from lowdiff.results.table import read_results
+        from lowdiff.sweep.analysis.dashboard import workspace
+        from lowdiff.sweep.analysis.results import read_results
 
         results = read_results([Path(each) for each in arguments.overrides])
-        loggers = [runs.read_config(results.folders[row])["logger"] for row in results.finished.index]
+        loggers = [storage.read_config(results.folders[row])["logger"] for row in results.finished.index]
         loggers = [logger for logger in loggers if logger["wandb"] and logger.get("group")]
         require(loggers, "No finished job of a sweep here has logger=wandb, so a dashboard would be empty.")
         groups, project = list(dict.fromkeys(logger["group"] for logger in loggers)), loggers[0]["project"]

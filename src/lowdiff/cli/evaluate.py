@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from lowdiff import runs
+from lowdiff import storage
 from lowdiff.cli.shell import Arguments, command
-from lowdiff.report.summary import table
+from lowdiff.run.report.summary import table
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments = Arguments(__doc__, argv)
         run = Path(arguments.text("run", "outputs/my-run"))
         out = Path(arguments.text("out") or run / "evaluations" / f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}")
-        from lowdiff.experiment.job import reevaluate
+        from lowdiff.run.job import reevaluate
 
         print(table(reevaluate(run, out, arguments.overrides, arguments.config_dir)))
-        print(f"Metrics: {out / runs.METRICS}\nReport:  {out / runs.REPORT}")
+        print(f"Metrics: {out / storage.METRICS}\nReport:  {out / storage.REPORT}")

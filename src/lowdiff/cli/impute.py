@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         settings = {"seed": arguments.number("seed", None)}
         settings |= {key: value for key in ("particles", "steps") if (value := arguments.number(key, None)) is not None}
         require(not arguments.overrides, f"{' '.join(arguments.overrides)}: not a setting of this command.")
-        from lowdiff.experiment.assembly import load
+        from lowdiff.run.parts import load
         from lowdiff.tables import Layout, check_output, read_for_filling, write_rows
 
         for each in (out, *ends):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from lowdiff import runs
+from lowdiff import storage
 from lowdiff.cli.shell import Arguments, command
 from lowdiff.errors import require
 
@@ -24,16 +24,16 @@ def main(argv: Sequence[str] | None = None) -> None:
         folders = list({Path(each).resolve(): Path(each) for each in named}.values())
         require(folders, "Give a sweep's folder, as in lowdiff-report outputs/my-sweep.")
         from lowdiff.config import compose
-        from lowdiff.report.sweep import RESULTS, briefing, write_sweep_report
-        from lowdiff.results.study import read_study
-        from lowdiff.results.table import read_results
+        from lowdiff.sweep.analysis.page import RESULTS, briefing, write_sweep_report
+        from lowdiff.sweep.analysis.results import read_results
+        from lowdiff.sweep.study import read_study
 
         study = compose([f"experiment={experiment}"], arguments.config_dir).get("study") if experiment else None
         results = read_results(folders, read_study(study) if study else None)
-        if out is None and len(folders) == 1 and not (folders[0] / runs.CONFIG).exists():
+        if out is None and len(folders) == 1 and not (folders[0] / storage.CONFIG).exists():
             folder = folders[0]
         else:
             folder = Path(out or f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S-%f}-report")
             if not (folder / RESULTS).exists():
-                runs.require_empty(folder, "out")
+                storage.require_empty(folder, "out")
         print(briefing(results, write_sweep_report(results, folder)))

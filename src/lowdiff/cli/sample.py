@@ -26,8 +26,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         n, seed = arguments.number("n", 1000), arguments.number("seed", None)
         overwrite, y = arguments.flag("overwrite"), arguments.labels()
         reward, strength = _function(arguments.text("reward")), arguments.number("strength", 1.0, float)
-        from lowdiff.experiment.assembly import load
-        from lowdiff.limits import require_disk
+        from lowdiff.errors import require_disk
+        from lowdiff.run.parts import load
         from lowdiff.tables import check_output, write_rows
 
         check_output(out, overwrite)

@@ -32,14 +32,14 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from lowdiff import runs
+from lowdiff import storage
 from lowdiff.cli.shell import at_home, command, take
 from lowdiff.config import CONF, Config, check, check_overrides, compose, use_config_dir
-from lowdiff.config.composing import explained, quoted, saved_options
+from lowdiff.config.composition import explained, quoted, saved_options
 from lowdiff.config.tree import override_key
 from lowdiff.errors import require
-from lowdiff.report.summary import table
-from lowdiff.sweeps.configs import config_of, continued
+from lowdiff.run.report.summary import table
+from lowdiff.sweep.job_config import config_of, continued
 
 PURPOSES = {
     "data": "where the rows come from",
@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             print(_help())
         elif (folder := take(arguments, "resume")) is None:
             _start(arguments, flags.multirun, flags.config_dir)
-        elif (Path(folder) / runs.SWEEP).exists():
+        elif (Path(folder) / storage.SWEEP).exists():
             _sweep([*arguments, f"hydra.sweep.dir={quoted(folder)}", "hydra.sweeper.resume=true"], flags.config_dir)
         else:
             _resume(Path(folder), arguments, flags.config_dir)
@@ -85,7 +85,7 @@ def _help() -> str:
 def _start(arguments: list[str], multirun: bool, config_dir: str | None) -> None:
     if (origin := take(arguments, "rerun")) is not None:
         given = set(map(override_key, arguments))
-        options = saved_options(runs.read_config(Path(origin)), config_dir)
+        options = saved_options(storage.read_config(Path(origin)), config_dir)
         defaults = saved_options(compose(), None)  # naming one that does not apply, such as a latent, is refused
         arguments += [each for each in options if override_key(each) not in given and each not in defaults]
         arguments.append(f"rerun={quoted(origin)}")
@@ -135,7 +135,7 @@ def task(composed: DictConfig) -> None:
 
 def _resume(folder: Path, overrides: list[str], config_dir: str | None) -> None:
     config = continued(folder, overrides, config_dir)
-    if runs.is_finished(folder):
+    if storage.is_finished(folder):
         print(f"{folder} is already finished.")
     else:
         _complete(config, folder, None)
@@ -143,8 +143,8 @@ def _resume(folder: Path, overrides: list[str], config_dir: str | None) -> None:
 
 
 def _complete(config: Config, folder: Path, key: str | None) -> None:
-    with runs.claimed(folder, config, key):
-        from lowdiff.experiment import job
+    with storage.claimed(folder, config, key):
+        from lowdiff.run import job
 
         try:
             job.complete(config, folder)
@@ -154,7 +154,11 @@ def _complete(config: Config, folder: Path, key: str | None) -> None:
 
 
 def _show(folder: Path) -> None:
-    print(*runs.read_json(folder / runs.FACTS)["notes"], table(runs.read_json(folder / runs.METRICS)), sep="\n")
+    print(
+        *storage.read_json(folder / storage.FACTS)["notes"],
+        table(storage.read_json(folder / storage.METRICS)),
+        sep="\n",
+    )
     print(f"Run folder: {folder}")
-    if (folder / runs.REPORT).exists():
-        print(f"Report:     {folder / runs.REPORT}")
+    if (folder / storage.REPORT).exists():
+        print(f"Report:     {folder / storage.REPORT}")

@@ -4,9 +4,8 @@ import torch
 
 from lowdiff.data.dataset import Dataset
 from lowdiff.data.sources import Source
-from lowdiff.errors import require
-from lowdiff.limits import require_memory
-from lowdiff.streams import stream
+from lowdiff.errors import require, require_memory
+from lowdiff.rng import stream
 from lowdiff.tables import Layout
 
 

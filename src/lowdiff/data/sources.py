@@ -9,14 +9,13 @@ import numpy as np
 import torch
 
 from lowdiff.data.dataset import Dataset
-from lowdiff.errors import require
+from lowdiff.errors import require, require_memory
 from lowdiff.latents import Latent
-from lowdiff.limits import require_memory
+from lowdiff.latents.truth import Truth
 from lowdiff.linalg import random_basis
 from lowdiff.preprocessing.labels import as_labels
-from lowdiff.streams import stream
+from lowdiff.rng import stream
 from lowdiff.tables import Layout, read_table
-from lowdiff.truth import Truth
 
 Names = list[str | int] | str | int | None
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from lowdiff.data.dataset import Dataset
 from lowdiff.errors import require
 from lowdiff.linalg import by_blocks
-from lowdiff.streams import stream
+from lowdiff.rng import stream
 
 MOST_HELD_OUT = 2048
 

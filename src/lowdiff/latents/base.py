@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lowdiff.linalg import moments
 from lowdiff.process import Schedule
-from lowdiff.streams import stream
+from lowdiff.rng import stream
 
 
 class Latent(ABC):

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lowdiff.conditioning.observations import LatentPosterior
+from lowdiff.inference.observations import LatentPosterior
 from lowdiff.latents import GaussianMixture
 from lowdiff.linalg import moments
-from lowdiff.model.questions import LogRatio
+from lowdiff.model.posterior import LogRatio
 
 MIXED_COMPONENTS = 24
 

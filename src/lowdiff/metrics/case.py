@@ -10,13 +10,13 @@ from annotated_types import Interval
 from torch import Tensor
 
 from lowdiff.latents import GaussianMixture
+from lowdiff.latents.truth import Truth
 from lowdiff.linalg import polar
 from lowdiff.metrics.baselines import classical_fits
-from lowdiff.metrics.plain import PlainGaussian
+from lowdiff.metrics.plain_gaussian import PlainGaussian
 from lowdiff.model import Model
 from lowdiff.model.draws import BATCH
-from lowdiff.streams import derive, stream
-from lowdiff.truth import Truth
+from lowdiff.rng import derive, stream
 
 Values = dict[str, Any]
 Count = Annotated[int, Interval(ge=2, le=1_000_000)]

@@ -3,11 +3,11 @@
 import torch
 
 from lowdiff import theory
+from lowdiff.linalg import jacobians, largest_norm
 from lowdiff.metrics.case import Case, Count, Values
 from lowdiff.networks import Trained
 from lowdiff.process import diffuse
-from lowdiff.slopes import jacobians, largest_norm
-from lowdiff.streams import derive
+from lowdiff.rng import derive
 
 
 def lipschitz(case: Case, draws: Count) -> Values:

@@ -5,12 +5,11 @@ import math
 import numpy as np
 import torch
 
-from lowdiff.errors import require
-from lowdiff.limits import require_memory
+from lowdiff.errors import require, require_memory
+from lowdiff.linalg import jacobians, largest_norm
 from lowdiff.metrics.case import Case, Values
 from lowdiff.networks.trapezoid import Trapezoids, run_layers
 from lowdiff.process import diffuse, h
-from lowdiff.slopes import jacobians, largest_norm
 
 TIMES = 32
 MOST_NODES_IN_FULL = 40_000

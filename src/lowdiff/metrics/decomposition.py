@@ -5,12 +5,11 @@ from torch import Tensor
 
 from lowdiff.errors import require
 from lowdiff.latents import GaussianMixture
-from lowdiff.linalg import complement
+from lowdiff.latents.truth import Truth
+from lowdiff.linalg import complement, jacobians, largest_norm
 from lowdiff.metrics.case import Case, Values
 from lowdiff.process import alpha, diffuse, h, normal_like
 from lowdiff.samplers import Ancestral, path
-from lowdiff.slopes import jacobians, largest_norm
-from lowdiff.truth import Truth
 
 TIMES, PATH_STEPS, DRAWN_PATHS = 24, 120, 24
 

@@ -11,8 +11,8 @@ from lowdiff.errors import require
 from lowdiff.linalg import complement, principal_axes
 from lowdiff.metrics.case import Case, Count, SmallCount, Values
 from lowdiff.process import h, normal_like
+from lowdiff.rng import derive
 from lowdiff.samplers import last, path
-from lowdiff.streams import derive
 
 
 def covariance_ratio(case: Case, draws: Count, repeats: SmallCount) -> Values:

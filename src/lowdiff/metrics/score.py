@@ -6,13 +6,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from lowdiff.latents.truth import Truth
 from lowdiff.linalg import block_rows, complement, orthonormalize
 from lowdiff.metrics.case import Case, Count, Values
 from lowdiff.metrics.subspace import distance
 from lowdiff.process import Schedule, alpha, diffuse, h
+from lowdiff.rng import stream
 from lowdiff.score import Score
-from lowdiff.streams import stream
-from lowdiff.truth import Truth
 
 BINS = 32
 

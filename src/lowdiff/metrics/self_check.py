@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from lowdiff.conditioning.posterior import Effort
 from lowdiff.errors import FitError
+from lowdiff.inference.smc import Effort
 from lowdiff.metrics.case import Case
-from lowdiff.model import questions
+from lowdiff.model import posterior
 
 ROWS = 48
 SAMPLES = 128
@@ -31,7 +31,7 @@ def require_sound(case: Case) -> None:
     true = plain.standard(rows)
 
     gappy = rows.masked_fill(torch.rand(rows.shape, generator=generator) < 0.3, math.nan)
-    ours = plain.standard(questions.fill(case.model, gappy, labels, Effort(0, 8, 1, 8))).mean(0)
+    ours = plain.standard(posterior.fill(case.model, gappy, labels, Effort(0, 8, 1, 8))).mean(0)
     hidden = plain.standard(gappy).isnan() & ~true.isnan()
     errors = [
         torch.where(hidden, x - true, 0).square().sum(1) / hidden.sum(1).clamp_min(1) + NEGLIGIBLE

@@ -1,5 +1,5 @@
 """What `fit` and `load` return, and the record that it is built from."""
 
-from lowdiff.model.fitted import Model
+from lowdiff.model.model import Model
 
 __all__ = ["Model"]

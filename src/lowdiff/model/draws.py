@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from lowdiff.conditioning.guidance import Reward, guided
+from lowdiff.inference.guidance import Reward, guided
 from lowdiff.linalg import block_rows
+from lowdiff.rng import stream
 from lowdiff.samplers import Step, orthogonal_variance
-from lowdiff.streams import stream
 
 if TYPE_CHECKING:
-    from lowdiff.model.fitted import Model
+    from lowdiff.model.model import Model
 
 BATCH = 2048
 

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lowdiff.model.tensors import flattened, part
 from lowdiff.preprocessing.codes import Codes
 from lowdiff.preprocessing.curves import Curve, Curves, Warp
 from lowdiff.preprocessing.relations import Copies, Sums
 from lowdiff.preprocessing.transform import Columns, ColumnTransform
-from lowdiff.tensors import flattened, part
 
 
 def from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

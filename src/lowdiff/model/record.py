@@ -8,10 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from lowdiff import runs
+from lowdiff import storage
 from lowdiff.errors import InputError, require
-from lowdiff.files import atomic
 from lowdiff.model.migration import from_format_1
+from lowdiff.storage import atomic
 
 
 @dataclass(frozen=True)
@@ -23,18 +23,18 @@ class Record:
 
     def write(self, folder: Path) -> None:
         """The weights come last, so a folder that has them has the rest."""
-        runs.write_config(folder, self.config)
-        runs.write_json(folder / runs.FACTS, self.facts)
-        runs.write_history(folder, self.history)
-        write_tensors(folder / runs.WEIGHTS, self.tensors)
+        storage.write_config(folder, self.config)
+        storage.write_json(folder / storage.FACTS, self.facts)
+        storage.write_history(folder, self.history)
+        write_tensors(folder / storage.WEIGHTS, self.tensors)
 
     @classmethod
     def read(cls, folder: Path) -> "Record":
-        config = runs.read_config(folder)
-        trained = (folder / runs.WEIGHTS).exists()
+        config = storage.read_config(folder)
+        trained = (folder / storage.WEIGHTS).exists()
         require(trained, f"{folder} has no weights yet. Finish its training with: lowdiff-train resume={folder}")
-        facts, history = runs.read_json(folder / runs.FACTS), runs.read_history(folder)
-        tensors = read_tensors(folder / runs.WEIGHTS)
+        facts, history = storage.read_json(folder / storage.FACTS), storage.read_history(folder)
+        tensors = read_tensors(folder / storage.WEIGHTS)
         return cls(config, facts, from_format_1(tensors) if "columns.scale" in tensors else tensors, history)
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lowdiff.gaussian import Gaussian, Posterior
+from lowdiff.inference.gaussian import Gaussian, Posterior
 from lowdiff.preprocessing.curves import Curves
-from lowdiff.preprocessing.fitting import Prepared, penalty
 from lowdiff.preprocessing.marginals import matched
+from lowdiff.preprocessing.prepared import Prepared, penalty
 from lowdiff.preprocessing.support import Support
 from lowdiff.preprocessing.transform import ColumnTransform
 

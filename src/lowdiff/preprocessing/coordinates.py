@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from lowdiff.errors import require
-from lowdiff.gaussian import LEAST_VARIANCE
+from lowdiff.inference.gaussian import LEAST_VARIANCE
 from lowdiff.linalg import block_rows, complement, principal_axes, random_basis
 from lowdiff.preprocessing.factor_analysis import FOLDS, MOST_FACTORS, Fold
-from lowdiff.preprocessing.fitting import Prepared
+from lowdiff.preprocessing.prepared import Prepared
 from lowdiff.preprocessing.rank import factor_rank, rank
+from lowdiff.rng import stream
 from lowdiff.score import Remainder
-from lowdiff.streams import stream
 
 MOST_AXES = 128
 """Up to this many columns the model has their whole covariance. Beyond, the rest is independent noise."""

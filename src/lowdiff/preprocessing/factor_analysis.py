@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lowdiff.gaussian import LEAST_VARIANCE, NARROW, Cells, Gaussian, Posterior, truncated
+from lowdiff.inference.gaussian import LEAST_VARIANCE, NARROW, Cells, Gaussian, Posterior, truncated
 from lowdiff.linalg import principal_axes
 from lowdiff.process import normal_like
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from lowdiff.gaussian import LEAST_VARIANCE
+from lowdiff.inference.gaussian import LEAST_VARIANCE
 from lowdiff.preprocessing.factor_analysis import FOLDS, Fold, fewest_factors, most_factors
 
 REFITS = 24

@@ -11,7 +11,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from lowdiff.gaussian import Cells
+from lowdiff.inference.gaussian import Cells
 from lowdiff.preprocessing.codes import Codes
 from lowdiff.preprocessing.curves import Curves
 from lowdiff.preprocessing.relations import Copies, Sums

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from lowdiff.errors import InputError, require
-from lowdiff.files import atomic
+from lowdiff.storage import atomic
 from lowdiff.tables.extras import import_extra
 from lowdiff.tables.sheet import default_names
 from lowdiff.tables.spelling import protect, spell_numbers

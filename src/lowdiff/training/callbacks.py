@@ -16,10 +16,9 @@ from tqdm.auto import tqdm
 
 from lowdiff.config.tree import require_same
 from lowdiff.errors import DivergedError, InputError
-from lowdiff.files import atomic
 from lowdiff.networks import Network
-from lowdiff.runs import FORMAT_VERSION, require_known_format
-from lowdiff.training.module import ScoreModule
+from lowdiff.storage import FORMAT_VERSION, atomic, require_known_format
+from lowdiff.training.score_module import ScoreModule
 
 Observer = Callable[[Network, Tensor], dict[str, float]]
 """Figures to log for a network and a basis. They are only logged: nothing in training reads them."""

@@ -1,0 +1,183 @@
+"""From a table to its transform, and to rows in the model's units with a value in every cell."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lowdiff.errors import require
+from lowdiff.inference.gaussian import Cells, condition, log_mass
+from lowdiff.linalg import block_rows, large_empty
+from lowdiff.preprocessing.codes import Codes
+from lowdiff.preprocessing.curves import Curves, Warp
+from lowdiff.preprocessing.factor_analysis import SETTLING_ROUNDS, first_draws, fit_factors, in_fold, redraw, unknown
+from lowdiff.preprocessing.marginals import Marginal, logarithm, softened, under
+from lowdiff.preprocessing.relation_search import find_copies, find_sums
+from lowdiff.preprocessing.relations import Sums
+from lowdiff.preprocessing.support import Support
+from lowdiff.preprocessing.transform import Columns, ColumnTransform
+from lowdiff.rng import stream
+
+ROUNDS = 96
+FINAL_SWEEPS = 30
+PILE_DEPTH = 0.2
+BLUR = 0.05
+"""The noise, in standard deviations, on one column of each sum. It keeps the covariance regular."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    transform: ColumnTransform
+    marginals: list[Marginal]  # of the modelled columns
+    y: Tensor  # (n, m), in float32
+    noise: Tensor  # (m,), the variance of each column's own noise
+    rows: Tensor  # (n, D), as given
+
+    def missing(self, index: Tensor) -> Tensor:
+        """A mask (rows, m) of the cells of these rows that y has only a draw for."""
+        return self.transform.known(self.rows[index].double()).isnan()
+
+    def flatten_piles(self) -> None:
+        """Draw the values that stand for a pile at a bound towards that bound, in place.
+
+        They came from a Gaussian. Left as they are, they would bury what a network can learn beyond one.
+        """
+        columns = self.transform.columns
+        cells = columns.cells(torch.stack(columns.bounds).nan_to_num(posinf=math.nan, neginf=math.nan))
+        piled = torch.tensor(np.array([each.support.atoms[[0, -1]] for each in self.marginals])).T
+        lower = torch.where(piled[0], cells.high[0], -math.inf)
+        upper = torch.where(piled[1], cells.low[1], math.inf)
+        for block in self.y.split(block_rows(len(lower))):
+            block.lerp_(block.clamp(lower.float(), upper.float()), 1 - PILE_DEPTH)
+
+    def rescaled(self, centre: Tensor, scale: Tensor) -> "Prepared":
+        """With the transform for a y that has lost this centre and been divided by this scale."""
+        old = self.transform.columns
+        columns = replace(old, centre=old.centre + old.scale * centre, scale=old.scale * scale)
+        return replace(self, transform=replace(self.transform, columns=columns), noise=self.noise / scale**2)
+
+
+def penalty(m: int) -> float:
+    """The nats that a choice must gain for one of m columns, so that luck decides none in 20 tables."""
+    return math.log(20 * m)
+
+
+def prepare(rows: Tensor, train: Tensor, labels: Tensor, codes: Codes, seed: int) -> Prepared:
+    """Fit the transform to rows (n, D) without codes, given their encoded labels (n, c).
+
+    Which values occur, and which relations hold, is read off all rows. Only those in `train` shape the rest.
+    """
+    generator = stream(seed, "preprocessing")
+    transform, supports = _describe(rows, codes, generator)
+    m, sums = len(supports), transform.sums
+    blurred = sums.columns[sums.dependent[~sums.one_hot]]
+    blur = BLUR * torch.randn(len(rows), len(blurred), generator=generator, dtype=torch.float64)
+
+    def known(index: Tensor) -> Tensor:
+        return transform.known(rows[index].double())
+
+    def cells_of(columns: Columns, index: Tensor) -> Cells:
+        return Cells(*(end.index_add_(1, blurred, blur[index]) for end in columns.cells(known(index))))
+
+    trial = train[: max(128, min(1024, 2**18 // m))]
+    free = known(trial).masked_fill(sums.dependents(m), math.nan)  # an exact tie would decide every choice
+    marginals = _choose(supports, sums, lambda columns: _scores(columns, free, labels[trial], seed))
+    columns = _columns(marginals)
+    some = train[: max(256, min(4096, 2**21 // m))]
+    cells = cells_of(columns, some)
+    factors, drawn = fit_factors(cells, labels[some], ROUNDS, generator)
+
+    y = large_empty(len(rows), m, torch.float32)
+    y[some] = drawn.float()
+    others = torch.ones(len(rows), dtype=torch.bool).index_fill(0, some, False).nonzero()[:, 0]
+    precise = not unknown(cells, factors.noise).any() and not len(blurred)
+    for index in others.split(block_rows(4 * m)):
+        if precise and not (x := known(index)).isnan().any():
+            y[index] = columns.points(x).float()
+        else:
+            cells, prior = cells_of(columns, index), factors.gaussian(labels[index])
+            y[index] = redraw(prior, cells, first_draws(cells, generator), FINAL_SWEEPS, generator).float()
+    transform = replace(transform, columns=columns, training_curves=columns.curves)
+    return Prepared(transform, marginals, y, factors.noise, rows)
+
+
+def _describe(rows: Tensor, codes: Codes, generator: torch.Generator) -> tuple[ColumnTransform, list[Support]]:
+    """A transform with the table's relations and no curves yet, and the support of each modelled column.
+
+    Of a very large table, these come from some of its rows and the extremes of all.
+    """
+    size = max(256, 2**23 // rows.shape[1])
+    x = rows[torch.randperm(len(rows), generator=generator)[:size]].double()
+    low, high = (torch.from_numpy(extreme.reduce(rows.numpy())).double() for extreme in (np.fmin, np.fmax))
+    require((high - low < 1e150).all(), "Some values are too large to square.")
+    order = _own_order(x)
+    copies = find_copies(x.numpy(), order, low.numpy(), high.numpy())
+    modelled = torch.from_numpy(order[~np.isin(order, copies.columns.numpy())])
+    require(len(modelled), "Every column is constant, so there is nothing to model.")
+
+    def supports_of(x: Tensor, columns: Tensor) -> list[Support]:
+        extremes = torch.stack([low, high])
+        x = torch.cat([x, extremes.masked_fill((x == extremes[:, None]).any(1), math.nan)])
+        return [Support.of(column) for column in x.T[columns].numpy()]
+
+    supports = supports_of(x, modelled)
+    steps = np.array([each.step for each in supports])
+    sums = find_sums(copies.solve(x)[:, modelled].numpy(), steps, generator)
+    columns = Columns(low[modelled], (high - low)[modelled], _grid(supports), Curves.of({}))
+    grid = _grid(supports_of(x, copies.columns))
+    return ColumnTransform(modelled, columns, columns.curves, copies, grid, sums, codes), supports
+
+
+def _own_order(x: Tensor) -> np.ndarray:
+    """An order of the columns that depends only on where each rises and falls, and so not on the table's."""
+    turns = x[:4096].diff(dim=0).sign().nan_to_num(2).long()
+    weights = torch.randint(2**40, (len(turns), 1), generator=stream(0, "order"))
+    return (turns * weights).sum(0).argsort(stable=True).numpy()
+
+
+def _choose(supports: list[Support], sums: Sums, score: Callable[[Columns], Tensor]) -> list[Marginal]:
+    """A curve for each column: on its own scale, a logarithm or a softened one, by `score` (m,) on validation rows.
+
+    Columns that move together must change together. So each kind is tried on all columns at once. Then the best
+    kind is tried with another in those columns that clearly prefer it.
+    """
+    cost = penalty(len(supports))
+    plain = [under(each, Warp()) for each in supports]
+    kinds = [plain]
+    for warps in ([logarithm(each) for each in supports], [softened(each, cost) for each in supports]):
+        if any(warps):
+            kinds.append([under(own.support, warp) if warp else own for own, warp in zip(plain, warps, strict=True)])
+    if len(kinds) == 1:
+        return kinds[0]
+    scores = torch.stack([score(_columns(kind)) for kind in kinds])
+    best = int((scores.sum(1) - cost * (torch.arange(len(kinds)) > 0)).argmax())
+    own = (scores - cost * (torch.arange(len(kinds)) != best)[:, None]).argmax(0)
+    for relation, dependent in zip(sums.matrix, sums.columns[sums.dependent], strict=True):
+        own[dependent] = own[sums.columns[relation != 0]].mode().values
+    mixed = [kinds[kind][column] for column, kind in enumerate(own.tolist())]
+    return mixed if (own != best).any() and score(_columns(mixed)).sum() > scores[best].sum() else kinds[best]
+
+
+def _scores(columns: Columns, x: Tensor, labels: Tensor, seed: int) -> Tensor:
+    """For each column, the log likelihood of its validation cells given the rest of their rows, in x's units."""
+    held, cells = in_fold(len(x), 0), columns.cells(x)
+    factors, _ = fit_factors(cells.take(~held), labels[~held], SETTLING_ROUNDS, stream(seed, "trial"))
+    x, cells, prior = x[held], cells.take(held), factors.gaussian(labels[held])
+    terms = columns.log_det(x, cells).nan_to_num(neginf=0)  # a cell that a relation determined may be invalid
+    for rows in prior.blocks(len(x)):
+        part = cells.take(rows)
+        terms[rows] += log_mass(*condition(prior.at(rows), part)[0].cavities(), *part)
+    return terms.sum(0)
+
+
+def _grid(supports: Sequence[Support]) -> Tensor:
+    return torch.tensor([(each.per_unit, each.multiple) for each in supports], dtype=torch.float64).reshape(-1, 2).T
+
+
+def _columns(marginals: Sequence[Marginal]) -> Columns:
+    centre, scale = torch.tensor([(each.centre, each.scale) for each in marginals], dtype=torch.float64).T
+    curves = {j: curve for j, each in enumerate(marginals) if (curve := each.curve())}
+    return Columns(centre, scale, _grid([each.support for each in marginals]), Curves.of(curves))

@@ -1,0 +1,69 @@
+"""A run's numbers in a few lines, for the terminal and for the page."""
+
+from lowdiff.run.report.style import figure_text
+from lowdiff.run.report.verdict import verdict
+
+LINES = {
+    "score_error": (
+        "Score error (Theorem 2)",
+        {"score_error_se": "standard error", "score_error_orthogonal": "off the subspace"},
+    ),
+    "subspace_error": ("Subspace error", {"largest_angle": "largest angle"}),
+    "tv": ("TV to P_t0, by histogram", {"tv_floor": "floor", "tv_upper": "Lemma 4's bound"}),
+    "w2": ("W2 to P_z", {"w2_floor": "floor", "w2_bias": "bias of t0"}),
+    "c2st": (
+        "Classifier accuracy (0.5 is ideal)",
+        {"c2st_mixture": "PCA + mixture", "c2st_gaussian": "Gaussian", "c2st_floor": "floor"},
+    ),
+    "nearness": ("Nearness (far below 1 is copying)", {}),
+    "copied": ("Share of near copies", {"copied_held_out": "among held-out rows"}),
+    "log_prob": (
+        "Held-out log density, median",
+        {"log_prob_mixture": "PCA + mixture", "log_prob_gaussian": "Gaussian"},
+    ),
+    **{
+        f"{name}_error": (
+            f"Error of filled {cells}, in std",
+            {
+                f"{name}_error_gaussian": "Gaussian",
+                f"{name}_error_knn": "neighbours",
+                f"{name}_error_mean": "column means",
+                f"{name}_coverage": "90% intervals cover",
+            },
+        )
+        for name, cells in (("impute", "cells"), ("impute_block", "blocks"))
+    },
+    "orthogonal_variance": (
+        "Orthogonal variance",
+        {
+            "orthogonal_variance_expected": "expected",
+            "orthogonal_variance_limit": "Lemma 5",
+            "orthogonal_variance_bound": "Lemma 6's bound",
+        },
+    ),
+    "lipschitz_z": ("Lipschitz constant in z", {"lipschitz_z_bound": "upper bound"}),
+    "lipschitz_t": ("Lipschitz constant in t", {"lipschitz_t_bound": "upper bound"}),
+    "train_seconds": ("Seconds of training", {"kept_step": "weights of step"}),
+}
+THEORY = ("orthogonal_", "lipschitz_")
+"""Lines that say nothing about a user's own table."""
+
+
+def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
+    """A label, a value and what stands beside it, for each main figure that the run has."""
+    return [
+        (
+            label,
+            figure_text(numbers[name]),
+            ", ".join(f"{text} {figure_text(numbers[key])}" for key, text in beside.items() if key in numbers),
+        )
+        for name, (label, beside) in LINES.items()
+        if name in numbers and not (name.startswith(THEORY) and "correlation_error" in numbers)
+    ]
+
+
+def table(numbers: dict[str, float]) -> str:
+    rows = results(numbers)
+    width = max(len(label) for label, _, _ in rows)
+    lines = [f"  {label:{width}}  {value:9}  {beside}".rstrip() for label, value, beside in rows]
+    return "\n".join([*lines, *verdict(numbers)])

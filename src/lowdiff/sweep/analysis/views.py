@@ -1,0 +1,105 @@
+"""Choosing jobs and splitting them into lines, so that only seeds are ever averaged."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from lowdiff.sweep.analysis.results import Results, cell, telling
+from lowdiff.sweep.formulas import bare, names, numbers
+from lowdiff.sweep.study import View
+
+X = "<x>"
+LABELS = {
+    "data.n": "n",
+    "data.latent_dim": "d",
+    "data.ambient_dim": "D",
+    "schedule.t0": "t0",
+    "schedule.T": "T",
+    "schedule.eta": "eta",
+    "score_error": "score error",
+    "subspace_error": "subspace error",
+    "tv": "TV",
+    "w2": "W2",
+    "c2st": "classifier accuracy",
+    "train_seconds": "seconds of training",
+}
+Choice = tuple[tuple[str, Any], ...]
+"""The keys and values that a line's jobs share."""
+
+
+def chosen(results: Results, view: View) -> pd.DataFrame:
+    rows = results.finished
+    if view.grid:
+        rows = rows[rows["grid"].map(lambda grids: bool(set(grids.split()) & set(view.grid))).astype(bool)]
+    for key, wanted in view.where.items():
+        allowed = [cell(value) for value in (wanted if isinstance(wanted, list) else [wanted])]
+        rows = rows[rows[key].isin(allowed)] if key in rows else rows[:0]
+    return rows
+
+
+def lines(results: Results, view: View, x: str | None, pooled: bool = False) -> dict[Choice, pd.DataFrame]:
+    """The view's jobs for each line, with x in the column X.
+
+    Lines are split by `by` and, unless `pooled`, by any other key that would put two jobs of a seed on one point.
+    """
+    rows = chosen(results, view)
+    if rows.empty:
+        return {}
+    by = [key for key in view.by if key in rows]
+    over_curve = x is not None and not set(names(x)) & set(rows)
+    rows = rows.assign(**{X: 0 if x is None or over_curve else _positions(x, rows)}).dropna(subset=X)
+    asked = results.asked.loc[rows.index].assign(**{key: rows[key] for key in (X, *by)})
+    if not pooled:
+        by += telling(asked, results.keys, [X, "seed", *by, *(key for key in view.over if key in asked)])
+    if view.best:
+        ranked = asked.loc[numbers(view.best, rows).dropna().sort_values(kind="stable").index]
+        asked = ranked.drop_duplicates([X, "seed", *by]).sort_index()
+    groups = {choice: rows.loc[jobs.index] for choice, jobs in split(asked, by).items()}
+    if over_curve:
+        groups = {choice: _along_curves(results, jobs, str(x)) for choice, jobs in groups.items()}
+    return {choice: jobs for choice, jobs in groups.items() if len(jobs)}
+
+
+def split(rows: pd.DataFrame, keys: Sequence[str]) -> dict[Choice, pd.DataFrame]:
+    groups: dict[Choice, list[int]] = {}
+    for position, values in enumerate(rows[list(keys)].to_numpy(object)):
+        groups.setdefault(tuple(zip(keys, values, strict=True)), []).append(position)
+    return {choice: rows.iloc[positions] for choice, positions in groups.items()}
+
+
+def _positions(x: str, rows: pd.DataFrame) -> pd.Series:
+    """Numbers, or text if x is a column that holds any."""
+    name = bare(x)
+    if name in rows and any(isinstance(value, str) for value in rows[name]):
+        return rows[name].map(text, na_action="ignore")
+    return numbers(x, rows)
+
+
+def _along_curves(results: Results, jobs: pd.DataFrame, x: str) -> pd.DataFrame:
+    """A row for each point of each job's curves, where x names a list in curves.json."""
+    parts = []
+    for index, job in jobs.iterrows():
+        curves = results.curves(index)
+        if along := next((curves[name] for name in names(x) if isinstance(curves.get(name), list)), None):
+            alike = {name: c for name, c in curves.items() if isinstance(c, list) and len(c) == len(along)}
+            parts.append(pd.DataFrame(dict(job) | alike))
+    rows = pd.concat(parts, ignore_index=True) if parts else jobs[:0]
+    return rows.assign(**{X: numbers(x, rows)}).dropna(subset=X)
+
+
+def text(value: Any) -> str:
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def label(results: Results, formula: str) -> str:
+    return (LABELS | results.study.labels).get(formula, formula)
+
+
+def described(results: Results, choice: Choice) -> str:
+    """Such as "d = 4, network = relu". A study's labels may also rename a whole `key=value`."""
+    return ", ".join(
+        results.study.labels.get(f"{key}={text(value)}", f"{label(results, key)} = {text(value)}")
+        for key, value in choice
+        if value is not None
+    )

@@ -1,0 +1,150 @@
+"""From a command line and a study's grids to checked jobs. Nothing is written here."""
+
+import json
+import re
+import secrets
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import ConfigCompositionException
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+from pydantic import ValidationError
+
+from lowdiff.config import Config, check, check_overrides, training_settings
+from lowdiff.config.composition import unknown_key
+from lowdiff.config.tree import override_key, under, values
+from lowdiff.errors import InputError, require
+from lowdiff.sweep.job_config import config_of, in_sweep
+from lowdiff.sweep.manifest import Job, Manifest
+from lowdiff.sweep.study import Study, read_study
+
+
+@dataclass(frozen=True)
+class Planned:
+    job: Job
+    overrides: list[str]
+    config: Config
+
+
+def plan(context: HydraContext, master: DictConfig, arguments: list[str]) -> tuple[Manifest, list[Planned]]:
+    """Every job, composed and checked. Grids that meet in a config share its job."""
+    section = OmegaConf.to_container(master.study, resolve=True) if master.get("study") else None
+    study, parser = read_study(section), OverridesParser.create(config_loader=context.config_loader)
+    typed = [each for each in arguments if override_key(each) != "grids"]
+    only = [name for each in arguments if each not in typed for name in each.partition("=")[2].split(",")]
+    given = _choices(parser, typed)
+    _require_fitting(study, given, only)
+    planned: dict[str, Planned] = {}
+    named: dict[str, None] = {}
+    for name, grid in _grids(parser, study, given, only):
+        named |= dict.fromkeys(grid)
+        for point in product(*grid.values()):
+            composed, overrides = _compose(context, master, [*point, *["~study"] * bool(section)])
+            config = config_of(composed, composed.hydra)
+            identity = json.dumps([config["options"], values(config)], sort_keys=True, default=str)
+            if identity not in planned:
+                planned[identity] = Planned(_job(composed, len(planned)), overrides, config)
+            if name and name not in planned[identity].job.grids:
+                planned[identity].job.grids.append(name)
+    jobs = list(planned.values())
+    _require_effects(jobs, list(named), typed)
+    require(len({each.job.name for each in jobs}) == len(jobs), "hydra.sweep.subdir must differ from job to job.")
+    _share_training(jobs)
+    experiment = jobs[0].config["options"]["experiment"]
+    manifest = Manifest(
+        experiment=experiment,
+        group=f"{experiment or 'sweep'}-{secrets.token_hex(3)}",
+        arguments=arguments,
+        swept=list(named),
+        study=study.model_dump(mode="json", exclude_defaults=True),
+        jobs=[each.job for each in jobs],
+    )
+    for each in jobs:
+        in_sweep(each.config, manifest.group, each.job.grids)
+    return manifest, jobs
+
+
+def _choices(parser: OverridesParser, overrides: Sequence[str]) -> dict[str, list[str]]:
+    """For each key, the overrides that it stands for: `n=1,2` gives `n=1` and `n=2`."""
+    choices = {}
+    for override in parser.parse_overrides(list(overrides)):
+        line, key = str(override.input_line), override.get_key_element()
+        if override.is_sweep_override():
+            require(override.is_discrete_sweep(), f"{line} is not a list of values. Write a,b,c or range(...).")
+            choices[override_key(line)] = [f"{key}={value}" for value in override.sweep_string_iterator()]
+            require(choices[override_key(line)], f"{line} has no values.")
+        else:
+            choices[override_key(line)] = [line]
+    return choices
+
+
+def _require_fitting(study: Study, given: dict[str, list[str]], only: list[str]) -> None:
+    require(
+        len(given.get("experiment", ())) <= 1,
+        "A sweep takes one experiment. Run each by itself; lowdiff-report can then join their folders.",
+    )
+    for key in given:
+        require(not under(key, "study"), f"{key} would be ignored: set the jobs' own keys, or copy the study's file.")
+    for name in only:
+        require(
+            name in study.grids, f"grids={name} is not a grid of the study. It has: {', '.join(study.grids) or 'none'}."
+        )
+
+
+def _grids(
+    parser: OverridesParser, study: Study, given: dict[str, list[str]], only: list[str]
+) -> Iterator[tuple[str, dict[str, list[str]]]]:
+    """The command line wins over a grid, and a grid over what is common to all."""
+    common = _choices(parser, shlex.split(study.common))
+    for name, line in (study.grids or {"": ""}).items():
+        require(not re.search(r"\s", name), f"study.grids: the name {name!r} has a space.")
+        own = _choices(parser, shlex.split(line))
+        if name in only or not only:
+            yield name, own | {key: each for key, each in common.items() if key not in own} | given
+
+
+def _compose(context: HydraContext, master: DictConfig, overrides: list[str]) -> tuple[DictConfig, list[str]]:
+    """The job's config and its overrides, less those of keys that its options do not have."""
+    while True:
+        try:
+            return context.config_loader.load_sweep_config(master, overrides), overrides
+        except ConfigCompositionException as error:
+            absent = re.match(r"Could not override '([^']+)'", str(error))
+            if not absent or absent[1] not in map(override_key, overrides):
+                raise
+            overrides = [each for each in overrides if override_key(each) != absent[1]]
+
+
+def _job(composed: DictConfig, number: int) -> Job:
+    composed.hydra.job.num = composed.hydra.job.id = number
+    try:
+        return Job(name=str(composed.hydra.sweep.subdir))
+    except ValidationError:
+        raise InputError("hydra.sweep.subdir must name a folder within hydra.sweep.dir.") from None
+
+
+def _require_effects(jobs: list[Planned], keys: list[str], arguments: list[str]) -> None:
+    """Each key must apply to some job, unless it is a study's and the command line chose another option."""
+    applied = {override_key(override) for each in jobs for override in each.overrides}
+    typed = set(map(override_key, arguments))
+    for key in keys:
+        if key not in applied and (key in typed or key.partition(".")[0] not in typed):
+            raise unknown_key(key)
+    for each in jobs:
+        check(each.config)
+    check_overrides([each.config for each in jobs], arguments)
+
+
+def _share_training(jobs: list[Planned]) -> None:
+    """Of the jobs that differ only in what comes after training, the first trains for all."""
+    trainers: dict[str, str] = {}
+    for each in jobs:
+        config = each.config
+        if config["network"]["_target_"] and not config["reuse"]:
+            settings = json.dumps([training_settings(config), config["data"].get("path")], sort_keys=True, default=str)
+            first = trainers.setdefault(settings, each.job.name)
+            each.job.source = None if first == each.job.name else first

@@ -1,0 +1,116 @@
+"""The `study` section of an experiment file. docs/sweeps.md describes each key."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from lowdiff.errors import InputError
+from lowdiff.sweep.formulas import well_formed
+
+Formula = Annotated[str, AfterValidator(well_formed)]
+Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+Labelled = Annotated[
+    dict[str, Formula],
+    BeforeValidator(lambda y: {y: y} if isinstance(y, str) else dict(zip(y, y, strict=True)) if type(y) is list else y),
+]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+
+
+class View(Part):
+    """A choice of jobs, and the keys that split them into lines."""
+
+    grid: Names = []
+    where: dict[str, Any] = {}
+    by: Names = []
+    best: Formula | None = None  # of the jobs that differ only in the keys `over`, take the one where this is least
+    over: Names = []
+
+
+class Panel(View):
+    kind: Literal["lines", "scatter", "field", "paths"] = "lines"
+    title: str = ""
+    x: Formula
+    y: Labelled
+    guides: Labelled = {}
+    rate: Formula | None = None
+    arrows: tuple[str, str] | None = None
+    log: Literal["auto", "xy", "x", "y", "none"] = "auto"
+    x_label: str | None = None
+    y_label: str | None = None
+
+
+class Figure(Part):
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+    caption: str = ""
+    columns: Annotated[int, Field(ge=1, le=6)] = 3
+    panels: Annotated[list[Panel], Field(min_length=1)]
+
+
+class Claim(View):
+    """Limits on y itself or, with x, on the slope of log y in log x."""
+
+    claim: str
+    x: Formula | None = None
+    y: Formula
+    floor: Formula | None = None
+    at_most: Formula | None = None
+    at_least: Formula | None = None
+    slope_at_most: Formula | None = None
+    slope_at_least: Formula | None = None
+
+    @model_validator(mode="after")
+    def _has_limits(self) -> "Claim":
+        on_y, on_slope = self.at_most or self.at_least, self.slope_at_most or self.slope_at_least
+        if bool(on_y) == bool(on_slope) or bool(on_slope) != bool(self.x):
+            raise ValueError("give at_most or at_least, or else x with slope_at_most or slope_at_least")
+        return self
+
+
+class Table(View):
+    title: str
+    columns: Labelled
+
+
+class Constants(Part):
+    """A column of known numbers: `values[i]` for the jobs whose `key` is `at[i]`."""
+
+    key: str
+    at: list[Any]
+    values: list[float]
+
+    @model_validator(mode="after")
+    def _paired(self) -> "Constants":
+        if len(self.at) != len(self.values):
+            raise ValueError("at and values must have the same length")
+        return self
+
+
+class Study(Part):
+    title: str = ""
+    about: str = ""
+    common: str = ""
+    grids: dict[str, str] = {}
+    labels: dict[str, str] = {}
+    constants: dict[str, Constants] = {}
+    figures: list[Figure] = []
+    findings: list[Claim] = []
+    tables: list[Table] = []
+
+    @model_validator(mode="after")
+    def _names_its_own_grids(self) -> "Study":
+        for view in (*(panel for figure in self.figures for panel in figure.panels), *self.findings, *self.tables):
+            if unknown := set(view.grid) - set(self.grids):
+                raise ValueError(f"{', '.join(sorted(unknown))} is not one of the grids")
+        return self
+
+
+def read_study(section: Any) -> Study:
+    try:
+        return Study.model_validate(section or {})
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(["study", *map(str, first["loc"])])
+        raise InputError(f"{key} is not valid: {first['msg'].removeprefix('Value error, ')}.") from None

@@ -1,0 +1,28 @@
+"""A sweep's summary run in W&B: the table, the slopes, the findings and the figures."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import pandas as pd
+
+from lowdiff.config import Config
+from lowdiff.run.tracker import Tracker
+from lowdiff.sweep.analysis.page import Report
+from lowdiff.sweep.analysis.results import Results
+
+
+def mirror(results: Results, report: Report, configs: Sequence[Config]) -> None:
+    """It joins the group of the first of these jobs that is mirrored itself."""
+    logger = next((config["logger"] for config in configs if config["logger"]["wandb"]), None)
+    if logger is None:
+        return
+    manifest = results.manifests[0]
+    config = {"logger": logger, "experiment": manifest.experiment, "arguments": manifest.arguments}
+    findings = [
+        {"claim": each.claim, "of": each.what} | asdict(line) for each in report.findings for line in each.lines
+    ]
+    counts = {f"jobs_{status}": int((results.jobs["status"] == status).sum()) for status in ("finished", "failed")}
+    table = report.table.drop(columns="error")  # an error may quote a user's cells
+    with Tracker(config, report.folder, "summary") as tracker:
+        tracker.tabulate({"results": table, "slopes": report.slopes, "findings": pd.DataFrame(findings)})
+        tracker.summarise(dict(counts), report.pictures)
