@@ -21,10 +21,17 @@ OUT = Path(__file__).parents[1] / "docs" / "figures"
 def strips(name, rows):
     """A labelled strip of 8 x 8 images for each entry."""
     count = len(next(iter(rows.values())))
-    figure, axes = plt.subplots(len(rows), figsize=(1.2 + 0.45 * count, 0.5 * len(rows)), layout="constrained")
+    figure, axes = plt.subplots(
+        len(rows), figsize=(1.2 + 0.45 * count, 0.5 * len(rows)), layout="constrained"
+    )
     for panel, (label, images) in zip(axes, rows.items(), strict=True):
         padded = np.pad(np.asarray(images), [(0, 0), (0, 0), (1, 1)])
-        panel.imshow(np.hstack(list(padded)), cmap=plt.get_cmap("gray_r").with_extremes(bad="#cfe0f2"), vmin=0, vmax=16)
+        panel.imshow(
+            np.hstack(list(padded)),
+            cmap=plt.get_cmap("gray_r").with_extremes(bad="#cfe0f2"),
+            vmin=0,
+            vmax=16,
+        )
         panel.set_ylabel(label, rotation=0, ha="right", va="center")
         panel.set(xticks=[], yticks=[], frame_on=False)
     figure.savefig(OUT / f"{name}.png", dpi=110)
@@ -54,13 +61,18 @@ def main(folder):
     strips(
         "reward",
         {
-            f"strength {strength}": model.sample(14, seed=0, reward=lambda x: x.sum(1), strength=strength)
+            f"strength {strength}": model.sample(
+                14, seed=0, reward=lambda x: x.sum(1), strength=strength
+            )
             for strength in (-0.05, 0, 0.05)
         },
     )
 
     by_digit = lowdiff.fit(seen, y=digits.target[:1500])
-    strips("labels", {f"seed {seed}": by_digit.sample(10, seed=seed, y=np.arange(10)) for seed in range(3)})
+    strips(
+        "labels",
+        {f"seed {seed}": by_digit.sample(10, seed=seed, y=np.arange(10)) for seed in range(3)},
+    )
 
 
 if __name__ == "__main__":

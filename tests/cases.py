@@ -58,12 +58,20 @@ def program(name):
 
 
 def shell(name, *arguments, **options):
-    return subprocess.run([program(name), *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+    return subprocess.run(
+        [program(name), *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        check=False,
+        **options,
+    )
 
 
 def low_rank(n=300, D=12, d=3, noise=0.05, seed=0):
     generator = np.random.default_rng(seed)
-    return generator.normal(size=(n, d)) @ generator.normal(size=(d, D)) + noise * generator.normal(size=(n, D))
+    return generator.normal(size=(n, d)) @ generator.normal(size=(d, D)) + noise * generator.normal(
+        size=(n, D)
+    )
 
 
 def components(truth, t, remainder_at_zero=False):
@@ -71,7 +79,10 @@ def components(truth, t, remainder_at_zero=False):
     latent, A = truth.latent, truth.basis
     identity = torch.eye(len(A), dtype=torch.float64)
     axes = torch.eye(latent.dim, dtype=torch.float64) if latent.axes is None else latent.axes
-    own = A @ axes @ torch.diag_embed(latent.variances) @ axes.mT @ A.T + truth.noise_std**2 * identity
+    own = (
+        A @ axes @ torch.diag_embed(latent.variances) @ axes.mT @ A.T
+        + truth.noise_std**2 * identity
+    )
     covariances = math.exp(-t) * own - math.expm1(-t) * identity
     if remainder_at_zero:
         on = A @ A.T
@@ -80,4 +91,6 @@ def components(truth, t, remainder_at_zero=False):
 
 
 def mixture_log_density(x, weights, means, covariances):
-    return (MultivariateNormal(means, covariances).log_prob(x[:, None]) + weights.log()).logsumexp(1)
+    return (MultivariateNormal(means, covariances).log_prob(x[:, None]) + weights.log()).logsumexp(
+        1
+    )

@@ -9,17 +9,27 @@ from lowdiff.samplers import Multistep, last, path
 
 def gaussian_law(sampler, schedule, own):
     """The variances that it gives for z ~ N(0, diag(own)). The state is (u, the last f), and each step is linear."""
-    start = math.exp(-schedule.T) * own - math.expm1(-schedule.T) if isinstance(sampler, Multistep) else 1 + 0 * own
+    start = (
+        math.exp(-schedule.T) * own - math.expm1(-schedule.T)
+        if isinstance(sampler, Multistep)
+        else 1 + 0 * own
+    )
     uu, uf, ff = start, 0 * own, 0 * own
     for step in sampler.plan(schedule):
         gain = math.exp(-step.t) * own / (math.exp(-step.t) * own - math.expm1(-step.t))
         a, b = step.keep + step.current * gain, step.previous
-        uu, uf, ff = a * a * uu + 2 * a * b * uf + b * b * ff + step.noise**2, gain * (a * uu + b * uf), gain**2 * uu
+        uu, uf, ff = (
+            a * a * uu + 2 * a * b * uf + b * b * ff + step.noise**2,
+            gain * (a * uu + b * uf),
+            gain**2 * uu,
+        )
     return uu
 
 
 def gaussian_divergence(sampler, schedule, own):
-    ratio = (math.exp(-schedule.t0) * own - math.expm1(-schedule.t0)) / gaussian_law(sampler, schedule, own)
+    ratio = (math.exp(-schedule.t0) * own - math.expm1(-schedule.t0)) / gaussian_law(
+        sampler, schedule, own
+    )
     return (ratio - 1 - ratio.log()).sum().item() / 2
 
 
@@ -30,12 +40,23 @@ def mixture_tv(sampler, schedule, truth):
     grid = torch.linspace(-6, 6, 401 if plan[0].noise else 4001, dtype=torch.float64)[:, None]
     normal = torch.distributions.Normal(0.0, 1.0, validate_args=False)
     if not plan[0].noise:
-        u = last(path(truth.denoiser, sampler.start(truth.score, schedule.T, grid), plan, torch.Generator()))
+        u = last(
+            path(
+                truth.denoiser,
+                sampler.start(truth.score, schedule.T, grid),
+                plan,
+                torch.Generator(),
+            )
+        )
         true = normal.cdf((u - math.exp(-t0 / 2) * latent.means.T) / std) @ latent.weights
         return (true - normal.cdf(grid[:, 0])).diff().abs().sum().item() / 2
     mass = normal.log_prob(grid[:, 0]).softmax(0)
     for step in plan:
-        centre = step.keep * grid + step.current * truth.denoiser(grid, grid.new_full((1, 1), step.t))
+        centre = step.keep * grid + step.current * truth.denoiser(
+            grid, grid.new_full((1, 1), step.t)
+        )
         mass = mass @ (-((grid.T - centre) / step.noise).square() / 2).clamp_min(-60).softmax(1)
-    true = (normal.log_prob((grid - math.exp(-t0 / 2) * latent.means.T) / std).exp() / std) @ latent.weights
+    true = (
+        normal.log_prob((grid - math.exp(-t0 / 2) * latent.means.T) / std).exp() / std
+    ) @ latent.weights
     return (mass - true / true.sum()).abs().sum().item() / 2

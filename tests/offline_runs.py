@@ -23,7 +23,9 @@ class OfflineRun:
 
     @property
     def figures(self):
-        return {key.split("/")[1] for row in self.history for key in row if key.startswith("figures/")}
+        return {
+            key.split("/")[1] for row in self.history for key in row if key.startswith("figures/")
+        }
 
     def table(self, name):
         (path,) = self.folder.glob(f"files/media/table/{name}_*.json")

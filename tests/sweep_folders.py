@@ -12,7 +12,14 @@ from lowdiff.config.composition import quoted
 from lowdiff.config.tree import put
 from lowdiff.sweep.manifest import Job, Manifest
 
-SMALL = ["data.n=64", "data.ambient_dim=6", "data.latent_dim=2", "samples.n=8", "report=false", "logger=csv"]
+SMALL = [
+    "data.n=64",
+    "data.ambient_dim=6",
+    "data.latent_dim=2",
+    "samples.n=8",
+    "report=false",
+    "logger=csv",
+]
 FAST = [*SMALL, "metrics=fast", "metrics.score_error.draws=256", "metrics.lipschitz=null"]
 TRAINED = [*FAST, "trainer.max_steps=4", "trainer.checks=2", "size.M=8"]
 EXACT = [*FAST, "network=exact"]
@@ -45,13 +52,21 @@ def table(folder, name="results.csv"):
 
 def numbers(run):
     """A run's metrics, but for its times."""
-    return {name: value for name, value in storage.read_json(run / storage.METRICS).items() if "seconds" not in name}
+    return {
+        name: value
+        for name, value in storage.read_json(run / storage.METRICS).items()
+        if "seconds" not in name
+    }
 
 
 def plant(folder, jobs, study=None):
     """A sweep of (settings, outcome) pairs. An outcome is a dict of metrics, an error's text, or None."""
     for number, (settings, outcome) in enumerate(jobs):
-        config = {"format_version": storage.FORMAT_VERSION, "options": {"latent": "mixture"}, "seed": 0}
+        config = {
+            "format_version": storage.FORMAT_VERSION,
+            "options": {"latent": "mixture"},
+            "seed": 0,
+        }
         for key, value in settings.items():
             put(config, key, value)
         (job := folder / str(number)).mkdir(parents=True)
@@ -60,7 +75,9 @@ def plant(folder, jobs, study=None):
             (job / storage.METRICS).write_text(json.dumps(outcome))
         elif outcome:
             (job / storage.ERROR).write_text(outcome)
-    Manifest(study=study or {}, jobs=[Job(name=str(number)) for number in range(len(jobs))]).write(folder)
+    Manifest(study=study or {}, jobs=[Job(name=str(number)) for number in range(len(jobs))]).write(
+        folder
+    )
     return folder
 
 

@@ -13,7 +13,10 @@ from lowdiff.run import auto, fit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_HERE = ["README.md", *(f"docs/{name}.md" for name in ("synthetic", "tables", "questions", "runs", "config"))]
+RUN_HERE = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("synthetic", "tables", "questions", "runs", "config")),
+]
 
 
 @pytest.mark.parametrize("page", RUN_HERE)
@@ -27,12 +30,16 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", ["lowdiff-train"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     names, ran = {}, 0
-    for language, code in re.findall(r"```(bash|python)\n(.*?)```", (ROOT / page).read_text(), re.S):
+    for language, code in re.findall(
+        r"```(bash|python)\n(.*?)```", (ROOT / page).read_text(), re.S
+    ):
         if language == "python":
             exec(code, names)
             continue
         for line in code.replace("scripts/run", "lowdiff-train").splitlines():
-            if line.startswith("lowdiff-") and "experiment=" not in line:  # test_studies.py runs those
+            if (
+                line.startswith("lowdiff-") and "experiment=" not in line
+            ):  # test_studies.py runs those
                 command, *arguments = shlex.split(line, comments=True)
                 import_module(f"lowdiff.cli.{command.removeprefix('lowdiff-')}").main(arguments)
                 ran += 1
@@ -46,7 +53,9 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+            ]
 
 
 def test_the_reference_names_every_key_and_option():

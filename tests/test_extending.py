@@ -24,13 +24,22 @@ def test_the_guides_parts_are_swept_against_the_built_in_ones(tmp_path, monkeypa
         Path(name).write_text(content)
     _, *command = shlex.split(re.search(r"```sh\n(.*?)```", GUIDE, re.S)[1].replace("\\\n", ""))
     assert (
-        lowdiff_train(*command, *SMALL, "seed=0", "trainer.max_steps=8", "trainer.checks=1", "hydra.sweep.dir=s")
+        lowdiff_train(
+            *command,
+            *SMALL,
+            "seed=0",
+            "trainer.max_steps=8",
+            "trainer.checks=1",
+            "hydra.sweep.dir=s",
+        )
         is None
     )
 
     rows = table(Path("s"))
     assert len({(row["latent"], row["network"], row["loss"]) for row in rows}) == 8
-    assert len({row["score_error"] for row in rows}) == len({row["mean_error"] for row in rows}) == 8
+    assert (
+        len({row["score_error"] for row in rows}) == len({row["mean_error"] for row in rows}) == 8
+    )
     assert "<th>mean_error</th>" in Path("s/report.html").read_text()
 
     problem = lowdiff.problem(*SMALL[:3], latent="corners", config_dir="mine")
@@ -41,7 +50,9 @@ def test_the_guides_parts_are_swept_against_the_built_in_ones(tmp_path, monkeypa
 
     z = problem.truth.latent.sample(20_000, generator := torch.Generator().manual_seed(0))
     u = 0.8 * z + 0.6 * torch.randn(z.shape, generator=generator)
-    residual = z - problem.truth.latent.posterior_mean(u, torch.tensor([[0.8]]), torch.tensor([[0.36]]))
+    residual = z - problem.truth.latent.posterior_mean(
+        u, torch.tensor([[0.8]]), torch.tensor([[0.36]])
+    )
     assert (residual * u.sign()).mean().abs() < 0.01
 
 
@@ -57,7 +68,9 @@ def test_the_notebooks_five_lines_give_a_gaussians_error(capsys):
 def test_a_problems_error_matches_its_closed_form():
     problem = lowdiff.problem(ambient_dim=5, latent_dim=2, t0=0.1, T=2.0)
     offset = problem.basis[:, 0].numpy()
-    errors = problem.errors(lambda x, t: problem.score(x, t).numpy() + np.outer(t.numpy(), offset), 512)
+    errors = problem.errors(
+        lambda x, t: problem.score(x, t).numpy() + np.outer(t.numpy(), offset), 512
+    )
     assert errors["score_error_on_support"] == pytest.approx((2.0**3 - 0.1**3) / 3 / 1.9, rel=1e-3)
     assert errors["score_error_orthogonal"] < 1e-9
     assert problem.subspace_error(3 * problem.basis[:, :1]) == pytest.approx(1)

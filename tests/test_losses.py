@@ -21,7 +21,10 @@ def ambient_terms(V, x, t, noise, target):
 
 @pytest.mark.parametrize(("n", "D", "d"), [(5, 7, 3), (1, 4, 1)])
 def test_latent_loss_is_equation_6(n, D, d):
-    x, V = torch.randn(1, n, D, generator=rng(), dtype=torch.float64), random_basis(D, d, generator=rng(1))
+    x, V = (
+        torch.randn(1, n, D, generator=rng(), dtype=torch.float64),
+        random_basis(D, d, generator=rng(1)),
+    )
     t, loss = torch.tensor([[[0.2]]], dtype=torch.float64), Denoising()
     examples = loss.examples(loss.encode(x, V), V, t, rng(2))
     off = torch.randn(x.shape, generator=rng(3), dtype=torch.float64)
@@ -41,17 +44,30 @@ def test_loss_and_its_gradient_in_the_basis_agree_in_expectation(regression):
     latent = (squared_errors(f(examples.u, t), examples) / h(t) ** 2).mean()
 
     def target(x_t):
-        return truth.score(x_t[0], t.expand(1, 1, 100_000)[0, 0]) if regression else -noise / h(t).sqrt()
+        return (
+            truth.score(x_t[0], t.expand(1, 1, 100_000)[0, 0])
+            if regression
+            else -noise / h(t).sqrt()
+        )
 
     ambient = ambient_terms(V, x, t, noise, target).mean()
     assert latent.item() == pytest.approx(ambient.item(), rel=0.02)
-    ours, literal = (torch.autograd.grad(each, free, retain_graph=True)[0] for each in (latent, ambient))
+    ours, literal = (
+        torch.autograd.grad(each, free, retain_graph=True)[0] for each in (latent, ambient)
+    )
     assert (ours - literal).norm() < 0.03 * literal.norm()
 
 
 @pytest.mark.parametrize("variance", [0.01, 1.0, 30.0])
 def test_weighted_times_give_the_plain_mean_over_time(variance):
     table, generator = time_table(Schedule(0.01, 5.0), variance), rng()
-    estimates = [(w / h(t) ** 2).mean() for t, w in (stratified(table, 32, generator) for _ in range(2000))]
-    expected = quad(lambda t: h(torch.tensor(t, dtype=torch.float64)).item() ** -2, 0.01, 5, points=[0.1])[0] / 4.99
+    estimates = [
+        (w / h(t) ** 2).mean() for t, w in (stratified(table, 32, generator) for _ in range(2000))
+    ]
+    expected = (
+        quad(lambda t: h(torch.tensor(t, dtype=torch.float64)).item() ** -2, 0.01, 5, points=[0.1])[
+            0
+        ]
+        / 4.99
+    )
     assert torch.stack(estimates).mean().item() == pytest.approx(expected, rel=0.01)

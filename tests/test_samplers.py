@@ -23,7 +23,9 @@ def test_euler_is_equation_4_in_the_ambient_space(D, d, monkeypatch):
     for noise in noises:
         step = min(eta, t - 0.1)
         x = x + step * (x / 2 + truth.score(x, x.new_full((5,), t))) + math.sqrt(step) * noise
-        factors = [f * (1 - step * (1 / -math.expm1(-t) - 0.5)) for f in factors or [1.0]] + [math.sqrt(step)]
+        factors = [f * (1 - step * (1 / -math.expm1(-t) - 0.5)) for f in factors or [1.0]] + [
+            math.sqrt(step)
+        ]
         t -= step
     plan, projected = Euler(1).plan(Schedule(0.1, 2.0, eta)), iter(noises @ A)
     monkeypatch.setattr("lowdiff.samplers.normal_like", lambda *_: next(projected))
@@ -45,26 +47,41 @@ def test_euler_is_equation_4_in_the_ambient_space(D, d, monkeypatch):
 def test_each_sampler_has_its_order(make, steps, order):
     schedule, own = Schedule(0.01, 14.0), torch.tensor([0.3], dtype=torch.float64)
     true = math.exp(-0.01) * 0.3 - math.expm1(-0.01)
-    coarse, fine = (abs(gaussian_law(make(n), schedule, own).item() - true) for n in (steps, 2 * steps))
+    coarse, fine = (
+        abs(gaussian_law(make(n), schedule, own).item() - true) for n in (steps, 2 * steps)
+    )
     assert math.log2(coarse / fine) == pytest.approx(order, abs=0.15)
 
 
-@pytest.mark.parametrize("sampler", ["euler", "ddpm", "multistep", "multistep sampler.stochastic=true"])
+@pytest.mark.parametrize(
+    "sampler", ["euler", "ddpm", "multistep", "multistep sampler.stochastic=true"]
+)
 def test_each_sampler_draws_the_true_mixture(sampler):
-    case = exact(*f"sampler={sampler}".split(), "data.latent_dim=1", "data.ambient_dim=3", "latent.components=3")
+    case = exact(
+        *f"sampler={sampler}".split(),
+        "data.latent_dim=1",
+        "data.ambient_dim=3",
+        "latent.components=3",
+    )
     x, latent = case.model.sample(4000, seed=1).double(), case.truth.latent
     z = (x @ case.truth.basis).sort(0).values
     std = (math.exp(-0.01) * latent.variances - math.expm1(-0.01)).sqrt()
     cdf = torch.special.ndtr((z - math.exp(-0.005) * latent.means.T) / std.T) @ latent.weights
-    assert (cdf - torch.linspace(0, 1, 4000)).abs().max() < 1.95 / 4000**0.5  # Kolmogorov's test at 0.1%
+    assert (
+        cdf - torch.linspace(0, 1, 4000)
+    ).abs().max() < 1.95 / 4000**0.5  # Kolmogorov's test at 0.1%
     off = (x - x @ case.truth.basis @ case.truth.basis.T).square().sum(1).mean() / 2
-    assert off.item() == pytest.approx(orthogonal_variance(case.model.sampler.plan(SCHEDULE)), rel=0.06)
+    assert off.item() == pytest.approx(
+        orthogonal_variance(case.model.sampler.plan(SCHEDULE)), rel=0.06
+    )
 
 
 def test_multistep_at_32_evaluations_beats_euler_at_1000_fourfold():
     own = torch.logspace(math.log10(4), math.log10(0.04), 4, dtype=torch.float64)
     best, euler = Multistep(32, False), Euler(1000)
-    assert gaussian_divergence(best, SCHEDULE, own) < 0.25 * gaussian_divergence(euler, SCHEDULE, own)
+    assert gaussian_divergence(best, SCHEDULE, own) < 0.25 * gaussian_divergence(
+        euler, SCHEDULE, own
+    )
     truth = truth_of("data.latent_dim=1", "data.ambient_dim=1")
     assert mixture_tv(best, SCHEDULE, truth) < 0.25 * mixture_tv(euler, SCHEDULE, truth)
 

@@ -30,8 +30,14 @@ RATES = {"mixture": 1e-2, "sheet": 1e-2, "ring": 5e-3, "gaussian": 5e-4}
 
 def ours(rows, d, t0, T, steps, seed):
     """From a random V, with the defaults. The time is all of `fit`."""
-    settings = {"model": {"latent_dim": d, "init": "random"}, "schedule": {"t0": t0, "T": T}, "seed": seed}
-    return lowdiff.fit(rows, "data.normalize=false", f"trainer.max_steps={steps}", progress=False, **settings).score
+    settings = {
+        "model": {"latent_dim": d, "init": "random"},
+        "schedule": {"t0": t0, "T": T},
+        "seed": seed,
+    }
+    return lowdiff.fit(
+        rows, "data.normalize=false", f"trainer.max_steps={steps}", progress=False, **settings
+    ).score
 
 
 def budgets(problem):
@@ -47,7 +53,12 @@ def budgets(problem):
 
 def measure(name, seed):
     problem = lowdiff.problem(n=8192, seed=seed, **PROBLEMS[name])
-    arguments = (problem.rows, PROBLEMS[name]["latent_dim"], problem.schedule.t0, problem.schedule.T)
+    arguments = (
+        problem.rows,
+        PROBLEMS[name]["latent_dim"],
+        problem.schedule.t0,
+        problem.schedule.T,
+    )
     for method, (fit, sizes) in budgets(name).items():
         for steps in sizes:
             torch.manual_seed(seed)
@@ -56,7 +67,13 @@ def measure(name, seed):
             seconds = time.process_time() - start
             with torch.no_grad():
                 error = problem.score_error(score)
-            yield {"problem": name, "method": method, "steps": str(steps), "seconds": seconds, "error": error}
+            yield {
+                "problem": name,
+                "method": method,
+                "steps": str(steps),
+                "seconds": seconds,
+                "error": error,
+            }
 
 
 def draw(means, path):
@@ -66,15 +83,25 @@ def draw(means, path):
     )
     for panel, name in zip(axes[0], problems, strict=True):
         for method, points in means.loc[name].groupby("method", sort=False):
-            panel.loglog(points["seconds"], points["error"], "o-", label=method, lw=2.5 if method == "lowdiff" else 1.2)
+            panel.loglog(
+                points["seconds"],
+                points["error"],
+                "o-",
+                label=method,
+                lw=2.5 if method == "lowdiff" else 1.2,
+            )
         panel.set(title=name, xlabel="seconds of training")
     axes[0, 0].set_ylabel("score error")
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(
+        *panel.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+    )
     figure.savefig(path, dpi=100)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--out", type=Path, default=Path("outputs/accuracy"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
@@ -88,7 +115,9 @@ def main():
             pd.DataFrame(rows).to_csv(arguments.out / "results.csv", index=False)
     means = pd.DataFrame(rows).groupby(["problem", "method", "steps"], sort=False).mean()
     print(means.to_string(float_format="{:.4g}".format))
-    ratios = means.xs(("lowdiff", "auto"), level=(1, 2)) / means.xs(("PCA + azula", "15000"), level=(1, 2))
+    ratios = means.xs(("lowdiff", "auto"), level=(1, 2)) / means.xs(
+        ("PCA + azula", "15000"), level=(1, 2)
+    )
     print(f"\nlowdiff over PCA + azula\n{ratios.round(2)}")
     print(f"geometric mean {ratios['error'].prod() ** (1 / len(ratios)):.2f}")
     draw(means, arguments.out / "accuracy.png")

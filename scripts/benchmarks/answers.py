@@ -15,10 +15,17 @@ import lowdiff
 
 def labels(seed):
     """The share of 2,000 samples in which an SVM, trained on the same real digits, sees the requested class."""
-    rows, unseen, digits, unseen_digits = train_test_split(*load_digits(return_X_y=True), random_state=seed)
+    rows, unseen, digits, unseen_digits = train_test_split(
+        *load_digits(return_X_y=True), random_state=seed
+    )
     judge, wanted = SVC().fit(rows, digits), np.arange(2000) % 10
-    samples = lowdiff.fit(rows, y=digits, seed=seed, progress=False).sample(len(wanted), seed, y=wanted)
-    return {"samples": judge.score(samples.numpy(), wanted), "real digits": judge.score(unseen, unseen_digits)}
+    samples = lowdiff.fit(rows, y=digits, seed=seed, progress=False).sample(
+        len(wanted), seed, y=wanted
+    )
+    return {
+        "samples": judge.score(samples.numpy(), wanted),
+        "real digits": judge.score(unseen, unseen_digits),
+    }
 
 
 def density(seed, noise=0.1, D=32):
@@ -29,10 +36,19 @@ def density(seed, noise=0.1, D=32):
     loadings = A @ latent.axes * latent.variances.sqrt()[:, None]
     parts = MultivariateNormal(latent.means @ A.T, loadings @ loadings.mT + noise**2 * torch.eye(D))
     true = (parts.log_prob(x[:, None]) + latent.weights.log()).logsumexp(1)
-    return {"nats": (lowdiff.fit(problem.rows, seed=seed, progress=False).log_prob(x) - true).mean().item()}
+    return {
+        "nats": (lowdiff.fit(problem.rows, seed=seed, progress=False).log_prob(x) - true)
+        .mean()
+        .item()
+    }
 
 
 if __name__ == "__main__":
     for measure in (labels, density):
         for seed in range(3):
-            print(measure.__name__, seed, {name: round(value, 3) for name, value in measure(seed).items()}, flush=True)
+            print(
+                measure.__name__,
+                seed,
+                {name: round(value, 3) for name, value in measure(seed).items()},
+                flush=True,
+            )

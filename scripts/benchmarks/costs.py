@@ -34,14 +34,20 @@ def seconds(work, repeats=3):
 def trained(D, *overrides, seed=0, **options):
     problem = lowdiff.problem(ambient_dim=D, seed=seed, **options)
     plain = [] if options.get("noise_std") else ["data.normalize=false", "model.init=random"]
-    return problem, lowdiff.fit(problem.rows, *plain, "model.latent_dim=4", *overrides, seed=seed, progress=False)
+    return problem, lowdiff.fit(
+        problem.rows, *plain, "model.latent_dim=4", *overrides, seed=seed, progress=False
+    )
 
 
 def dimension():
     """A default fit from a random V."""
     for D in (16, 4096):
         problem, model = trained(D)
-        step = 1000 * model.record.facts["training"]["train_seconds"] / model.record.config["trainer"]["max_steps"]
+        step = (
+            1000
+            * model.record.facts["training"]["train_seconds"]
+            / model.record.config["trainer"]["max_steps"]
+        )
         print(f"D = {D}: error {problem.score_error(model.score, 8192):.4f}, {step:.2f} ms a step")
 
 
@@ -76,7 +82,10 @@ def samplers():
         ("TV on a mixture", mixture_tv, problem.truth),
         ("KL on a Gaussian", gaussian_divergence, own),
     ):
-        best, plain = (error(sampler, problem.schedule, truth) for sampler in (Multistep(32, False), Euler(1000)))
+        best, plain = (
+            error(sampler, problem.schedule, truth)
+            for sampler in (Multistep(32, False), Euler(1000))
+        )
         print(f"{name}: {best:.2g} over {plain:.2g} = {best / plain:.2f}")
 
 
@@ -92,7 +101,10 @@ def questions():
             "log_prob, 256 rows": lambda: model.log_prob(x),  # noqa: B023
             "guided loop, 2,048 rows": lambda: steered.latents(0),  # noqa: B023
         }
-        print(f"D = {D}: " + "; ".join(f"{name} {seconds(call):.3f} s" for name, call in calls.items()))
+        print(
+            f"D = {D}: "
+            + "; ".join(f"{name} {seconds(call):.3f} s" for name, call in calls.items())
+        )
 
 
 def imputation(rows=256, draws=16, D=256):
@@ -104,7 +116,10 @@ def imputation(rows=256, draws=16, D=256):
     from azula.sample import DDPMSampler
 
     problem, model = trained(D, "trainer.max_steps=1500")
-    true, seen = problem.truth.rows(rows, torch.Generator().manual_seed(1)).float(), torch.zeros(rows, D).bool()
+    true, seen = (
+        problem.truth.rows(rows, torch.Generator().manual_seed(1)).float(),
+        torch.zeros(rows, D).bool(),
+    )
     seen.scatter_(1, torch.rand(rows, D).argsort(1)[:, :3], True)
     V, f = model.basis.float(), model.form.denoiser
 
@@ -127,7 +142,11 @@ def imputation(rows=256, draws=16, D=256):
         x = DDPMSampler(guided, steps=steps, silent=True)(torch.randn(draws * rows, D))
         return (x @ V @ V.T).view(draws, rows, D)
 
-    calls = {f"MMPS, {s} steps, {i} iterations": lambda s=s, i=i: theirs(s, i) for s in (16, 48) for i in (1, 3)}
+    calls = {
+        f"MMPS, {s} steps, {i} iterations": lambda s=s, i=i: theirs(s, i)
+        for s in (16, 48)
+        for i in (1, 3)
+    }
     gappy = true.masked_fill(~seen, math.nan)
     for s, p in ((16, 1), (16, 2), (16, 4), (48, None)):
         calls[f"lowdiff, {s} steps, {p or 'default'} particles"] = lambda s=s, p=p: model.impute(
@@ -137,13 +156,17 @@ def imputation(rows=256, draws=16, D=256):
         x = call()
         covered = ((x.amin(0) <= true) & (true <= x.amax(0)))[~seen].float().mean()
         error = (x.mean(0) - true)[~seen].square().mean().sqrt() / true.std()
-        print(f"{name}: RMSE {error:.3f} std, coverage {covered:.2f} (0.88 is right), {seconds(call, 1):.2f} s")
+        print(
+            f"{name}: RMSE {error:.3f} std, coverage {covered:.2f} (0.88 is right), {seconds(call, 1):.2f} s"
+        )
 
 
 def command(*words):
     """Seconds and peak GB of a command."""
     start = time.perf_counter()
-    process = subprocess.Popen([BIN / words[0], *words[1:]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [BIN / words[0], *words[1:]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, words
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
@@ -152,17 +175,34 @@ def command(*words):
 def commands():
     with TemporaryDirectory() as folder:
         whole = command("lowdiff-train", f"hydra.run.dir={folder}/run")[0]
-        ended = {name: Path(folder, "run", name).stat().st_mtime for name in ("samples.npy", "metrics.json")}
+        ended = {
+            name: Path(folder, "run", name).stat().st_mtime
+            for name in ("samples.npy", "metrics.json")
+        }
         assessing = ended["metrics.json"] - ended["samples.npy"]
-        print(f"default run {whole:.1f} s, of which evaluation, figures and report {assessing:.1f} s")
+        print(
+            f"default run {whole:.1f} s, of which evaluation, figures and report {assessing:.1f} s"
+        )
         for words in (
             ["python", "-c", "import torch"],
             ["lowdiff-train", "--help"],
-            ["lowdiff-sample", f"run={folder}/run", "n=1000", f"out={folder}/x.npy", "overwrite=true"],
+            [
+                "lowdiff-sample",
+                f"run={folder}/run",
+                "n=1000",
+                f"out={folder}/x.npy",
+                "overwrite=true",
+            ],
         ):
             print(f"{words[0]}: {min(command(*words)[0] for _ in range(5)):.2f} s")
         for n in (100_000, 1_000_000):
-            figures = command("lowdiff-sample", f"run={folder}/run", f"n={n}", f"out={folder}/x.npy", "overwrite=true")
+            figures = command(
+                "lowdiff-sample",
+                f"run={folder}/run",
+                f"n={n}",
+                f"out={folder}/x.npy",
+                "overwrite=true",
+            )
             print("{:,} samples: {:.1f} s, {:.2f} GB".format(n, *figures))
 
 
@@ -171,18 +211,27 @@ def scale():
     for n, D in ((100_000, 256), (1_000_000, 256), (10_000, 6554), (10_000, 65_536)):
         with TemporaryDirectory() as folder:
             common = ["lowdiff-train", "logger=csv", "trainer.max_steps=500"]
-            synthetic = command(*common, f"data.n={n}", f"data.ambient_dim={D}", f"hydra.run.dir={folder}/a")
+            synthetic = command(
+                *common, f"data.n={n}", f"data.ambient_dim={D}", f"hydra.run.dir={folder}/a"
+            )
             rows = f"lowdiff.problem(n={n}, ambient_dim={D}, noise_std=0.01).rows"
             command("python", "-c", f"import lowdiff, numpy; numpy.save('{folder}/x.npy', {rows})")
-            file = command(*common, "data=file", f"data.path={folder}/x.npy", f"hydra.run.dir={folder}/b")
+            file = command(
+                *common, "data=file", f"data.path={folder}/x.npy", f"hydra.run.dir={folder}/b"
+            )
             line = "n = {:,}, D = {:,}, {:.2f} GB: synthetic {:.0f} s, {:.2f} GB; file {:.0f} s, {:.2f} GB"
             print(line.format(n, D, 4 * n * D / 1e9, *synthetic, *file), flush=True)
 
 
 if __name__ == "__main__":
     os.environ.update(OMP_NUM_THREADS="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
-    os.environ.update({f"WANDB_X_DISABLE_{name}": "true" for name in ("STATS", "META", "MACHINE_INFO", "VIEWER")})
-    parts = {part.__name__: part for part in (commands, scale, dimension, euler, samplers, questions, imputation)}
+    os.environ.update(
+        {f"WANDB_X_DISABLE_{name}": "true" for name in ("STATS", "META", "MACHINE_INFO", "VIEWER")}
+    )
+    parts = {
+        part.__name__: part
+        for part in (commands, scale, dimension, euler, samplers, questions, imputation)
+    }
     torch.manual_seed(0)
     with threadpool_limits(1):
         for name in sys.argv[1:] or parts:

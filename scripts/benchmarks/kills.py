@@ -38,20 +38,29 @@ def main(count):
         process.wait()
         seconds, expected = time.monotonic() - began, result(Path(root, "unbroken"))
         for i in range(count):
-            folder, sent = Path(root, str(i)), (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)[i % 3]
+            folder, sent = (
+                Path(root, str(i)),
+                (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)[i % 3],
+            )
             process = start(folder)
             time.sleep(chance.uniform(0, seconds))
             process.send_signal(sent)
             code = process.wait()
             files = ("metrics.json", "weights.safetensors", "checkpoint.pt", "config.yaml")
             stage = next(name for name in files if (folder / name).exists())
-            resumed = subprocess.run([TRAIN, f"resume={folder}"], check=False, **QUIET).returncode == 0
+            resumed = (
+                subprocess.run([TRAIN, f"resume={folder}"], check=False, **QUIET).returncode == 0
+            )
             good = (code != 0 or stage == "metrics.json") and resumed and result(folder) == expected
             stages[stage] += 1
             survived += good
             if not good:
-                print(f"{sent.name} after {stage}: exit code {code}, resumed: {resumed}", flush=True)
-    print(f"{survived} of {count} survived. The furthest file at the moment of the signal: {dict(stages)}")
+                print(
+                    f"{sent.name} after {stage}: exit code {code}, resumed: {resumed}", flush=True
+                )
+    print(
+        f"{survived} of {count} survived. The furthest file at the moment of the signal: {dict(stages)}"
+    )
     return survived != count
 
 

@@ -18,7 +18,11 @@ def process(t):
 
 class Perceptron(nn.Sequential):
     def __init__(self, dim, width, activation):
-        hidden = [layer for size in (dim + 1, width, width) for layer in (nn.Linear(size, width), activation())]
+        hidden = [
+            layer
+            for size in (dim + 1, width, width)
+            for layer in (nn.Linear(size, width), activation())
+        ]
         super().__init__(*hidden, nn.Linear(width, dim))
 
     def forward(self, x, t):
@@ -29,7 +33,9 @@ def optimise(parameters, loss, rows, steps, lr):
     """Fused Adam, with warm-up and cosine decay."""
     optimizer = torch.optim.Adam(parameters, lr, fused=True)
     for step in range(steps):
-        optimizer.param_groups[0]["lr"] = lr * min((step + 1) / 100, (1 + math.cos(math.pi * step / steps)) / 2)
+        optimizer.param_groups[0]["lr"] = lr * min(
+            (step + 1) / 100, (1 + math.cos(math.pi * step / steps)) / 2
+        )
         optimizer.zero_grad()
         loss(rows[torch.randint(len(rows), (BATCH,))]).backward()
         optimizer.step()
@@ -37,7 +43,10 @@ def optimise(parameters, loss, rows, steps, lr):
 
 def textbook(rows, d, t0, T, steps, lr=2e-3):
     """The paper read literally: ambient noise, uniform times, a ReLU net on [z, t], and V from a random start."""
-    f, free = Perceptron(d, 128, nn.ReLU), nn.Parameter(torch.randn(rows.shape[1], d) / math.sqrt(rows.shape[1]))
+    f, free = (
+        Perceptron(d, 128, nn.ReLU),
+        nn.Parameter(torch.randn(rows.shape[1], d) / math.sqrt(rows.shape[1])),
+    )
 
     def score(x, t):
         Q, R = torch.linalg.qr(free)
@@ -93,7 +102,8 @@ def pca_azula(rows, d, t0, T, steps, lr=5e-3):
 def best_mixture(z, sizes):
     with warnings.catch_warnings(action="ignore"):
         return min(
-            (GaussianMixture(size, n_init=4, random_state=0).fit(z) for size in sizes), key=lambda fit: fit.bic(z)
+            (GaussianMixture(size, n_init=4, random_state=0).fit(z) for size in sizes),
+            key=lambda fit: fit.bic(z),
         )
 
 
@@ -101,7 +111,9 @@ def pca_mixture(rows, d, t0, T, steps):
     """The exact score of a full-covariance mixture, chosen by BIC from 1, 2, 4, ... `steps` components."""
     V = principal(rows, d)
     fit = best_mixture((rows @ V).double().numpy(), [2**k for k in range(steps.bit_length())])
-    weights, means, covariances = (torch.tensor(x).float() for x in (fit.weights_, fit.means_, fit.covariances_))
+    weights, means, covariances = (
+        torch.tensor(x).float() for x in (fit.weights_, fit.means_, fit.covariances_)
+    )
     variances, axes = torch.linalg.eigh(covariances)
 
     def clean(x, t):
@@ -109,6 +121,9 @@ def pca_mixture(rows, d, t0, T, steps):
         offset = torch.einsum("nki,kij->nkj", (x @ V)[:, None] - alpha * means, axes)
         total = alpha**2 * variances + sigma**2
         share = (weights.log() - (offset**2 / total + total.log()).sum(2) / 2).softmax(1)
-        return (share @ means + torch.einsum("nk,kij,nkj->ni", share, axes, alpha * variances * offset / total)) @ V.T
+        return (
+            share @ means
+            + torch.einsum("nk,kij,nkj->ni", share, axes, alpha * variances * offset / total)
+        ) @ V.T
 
     return score_of(clean)

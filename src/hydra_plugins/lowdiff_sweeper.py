@@ -11,11 +11,15 @@ from omegaconf import DictConfig
 class GridSweeper(Sweeper):
     """Joins a study's grids, runs the jobs that are missing, and reports. Its jobs are always lowdiff runs."""
 
-    def __init__(self, params: Mapping[str, Any] | None, arguments: Sequence[str], resume: bool) -> None:
+    def __init__(
+        self, params: Mapping[str, Any] | None, arguments: Sequence[str], resume: bool
+    ) -> None:
         self.params = [f"{key}={value}" for key, value in (params or {}).items()]
         self.arguments, self.resume = list(arguments), resume
 
-    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+    def setup(
+        self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
+    ) -> None:
         self.hydra_context, self.config = hydra_context, config
 
     def sweep(self, arguments: list[str]) -> None:
@@ -25,5 +29,7 @@ class GridSweeper(Sweeper):
         if self.resume:
             sweeper.resume(self.hydra_context, self.config, self.arguments)
         else:
-            others = [each for each in arguments if each not in self.arguments]  # experiment= comes both ways
+            others = [
+                each for each in arguments if each not in self.arguments
+            ]  # experiment= comes both ways
             sweeper.start(self.hydra_context, self.config, [*self.params, *others, *self.arguments])

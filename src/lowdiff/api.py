@@ -56,22 +56,31 @@ def fit(
     config = compose(["data=file", "logger=csv", *overrides], config_dir)
     check(config)
     check_overrides([config], overrides)
-    require(config["options"]["data"] == "file", "fit takes its data from `rows`, so data= would be ignored.")
+    require(
+        config["options"]["data"] == "file",
+        "fit takes its data from `rows`, so data= would be ignored.",
+    )
     if out is not None:
         with storage.claimed(Path(out), config, "out"):
             job.complete(config, Path(out), progress, **in_memory)
         model = load(out, config_dir=config_dir)
     else:
-        require(not config["logger"]["wandb"], "logger=wandb mirrors a run folder, so it needs out=DIR.")
+        require(
+            not config["logger"]["wandb"], "logger=wandb mirrors a run folder, so it needs out=DIR."
+        )
         with fitting.threads(config["threads"]):
             source = parts.source_of(config, **in_memory)
-            model = parts.assemble(fitting.Fit.prepare(config, source, source.load()).run(bar=progress))
+            model = parts.assemble(
+                fitting.Fit.prepare(config, source, source.load()).run(bar=progress)
+            )
     if progress and model.notes:
         print(*model.notes, sep="\n", file=sys.stderr)
     return model
 
 
-def load(run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any) -> Model:
+def load(
+    run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any
+) -> Model:
     """The model in a run folder. Settings may choose another sampler, as in "sampler=euler"."""
     return parts.load(Path(run_dir), [*overrides, *as_overrides(settings)], config_dir)
 
@@ -84,10 +93,16 @@ def problem(*overrides: str, config_dir: str | Path | None = None, **settings: A
         config_dir: A folder with latents of your own.
         settings: latent, n, ambient_dim, latent_dim, noise_std, t0, T and seed.
     """
-    overrides = (*overrides, *as_overrides({SHORT.get(key, key): value for key, value in settings.items()}))
+    overrides = (
+        *overrides,
+        *as_overrides({SHORT.get(key, key): value for key, value in settings.items()}),
+    )
     for key in map(override_key, overrides):
         known = under(key, "latent", "schedule", "seed", *SHORT.values()) and "_target_" not in key
-        require(known, f"{key} is not a setting of a problem. These are: latent, {', '.join(SHORT)}, seed.")
+        require(
+            known,
+            f"{key} is not a setting of a problem. These are: latent, {', '.join(SHORT)}, seed.",
+        )
     config = compose(overrides, config_dir)
     check(config)
     source = source_of(config)

@@ -97,7 +97,10 @@ def jacobians(f: Callable[[Tensor, Tensor], Tensor], u: Tensor, t: Tensor) -> tu
     """df/du (n, d, d) and df/dt (n, d), by autograd, at u (n, d) and t (n, 1)."""
     u, t = u.detach().requires_grad_(), t.detach().requires_grad_()
     outputs = f(u, t).sum(0)
-    rows = [torch.autograd.grad(each, (u, t), retain_graph=True, materialize_grads=True) for each in outputs]
+    rows = [
+        torch.autograd.grad(each, (u, t), retain_graph=True, materialize_grads=True)
+        for each in outputs
+    ]
     return torch.stack([in_u for in_u, _ in rows], 1), torch.cat([in_t for _, in_t in rows], 1)
 
 
@@ -111,6 +114,9 @@ def divergence(f: Callable[[Tensor, Tensor], Tensor], u: Tensor, t: Tensor) -> T
     u = u.detach().requires_grad_()
     outputs = f(u, t).sum(0)
     return sum(
-        (torch.autograd.grad(each, u, retain_graph=True)[0][:, i] for i, each in enumerate(outputs)),
+        (
+            torch.autograd.grad(each, u, retain_graph=True)[0][:, i]
+            for i, each in enumerate(outputs)
+        ),
         0 * u.detach()[:, 0],
     )

@@ -38,14 +38,20 @@ class Denoising:
     def encode(self, x: Tensor, V: Tensor) -> Tensor:
         """All that the loss needs of each row: V'x, then |(I - VV')x|^2. Only this step touches D."""
         z = x @ V
-        outside = torch.linalg.vector_norm(x, dim=-1, keepdim=True) ** 2 - z.square().sum(-1, keepdim=True)
+        outside = torch.linalg.vector_norm(x, dim=-1, keepdim=True) ** 2 - z.square().sum(
+            -1, keepdim=True
+        )
         return torch.cat([z, outside], -1)
 
     def examples(self, code: Tensor, V: Tensor, t: Tensor, generator: torch.Generator) -> Examples:
         """Noisy inputs and their targets, for encoded rows (times, rows, ...) at t (times, 1, 1)."""
         a = alpha(t)
         target = a * code[..., :-1]
-        return Examples(_pair(target, h(t).sqrt() * normal_like(target, generator)), target, a**2 * code[..., -1:])
+        return Examples(
+            _pair(target, h(t).sqrt() * normal_like(target, generator)),
+            target,
+            a**2 * code[..., -1:],
+        )
 
 
 class ExactRegression(Denoising):

@@ -48,16 +48,23 @@ class Sampler(ABC):
             key, steps = "sampler.steps", float(self.steps)
         else:
             key, steps = "schedule.eta", (schedule.T - schedule.t0) / schedule.eta * (1 - 1e-12)
-        require(steps <= MAX_STEPS, f"{key} asks for {steps:.3g} sampler steps; the limit is {MAX_STEPS:,}.")
+        require(
+            steps <= MAX_STEPS,
+            f"{key} asks for {steps:.3g} sampler steps; the limit is {MAX_STEPS:,}.",
+        )
         return math.ceil(steps)
 
     def start(self, score: Score, T: float, noise: Tensor) -> Tensor:
         """The latents at time T, from standard normal noise (..., d). The paper starts from N(0, I)."""
         return noise
 
-    def latents(self, score: Score, plan: list[Step], n: int, generator: torch.Generator, dtype: torch.dtype) -> Tensor:
+    def latents(
+        self, score: Score, plan: list[Step], n: int, generator: torch.Generator, dtype: torch.dtype
+    ) -> Tensor:
         """Draws of V'x at t0, (n, d)."""
-        noise = torch.randn(n, len(score.mean), generator=generator, dtype=dtype, device=generator.device)
+        noise = torch.randn(
+            n, len(score.mean), generator=generator, dtype=dtype, device=generator.device
+        )
         u = last(path(score.denoiser, self.start(score, plan[0].t, noise), plan, generator))
         if not u.isfinite().all():
             raise DivergedError("Sampling diverged. Lower schedule.eta or raise sampler.steps.")
@@ -139,10 +146,14 @@ def matched_start(score: Score, T: float, noise: Tensor) -> Tensor:
 
 def forward_flow(schedule: Schedule, count: int) -> list[Step]:
     """The probability-flow ODE the other way, from t0 up to T."""
-    return exponential_plan(Schedule(schedule.T, schedule.t0), count, stochastic=False, second_order=True)
+    return exponential_plan(
+        Schedule(schedule.T, schedule.t0), count, stochastic=False, second_order=True
+    )
 
 
-def exponential_plan(schedule: Schedule, count: int, stochastic: bool, second_order: bool) -> list[Step]:
+def exponential_plan(
+    schedule: Schedule, count: int, stochastic: bool, second_order: bool
+) -> list[Step]:
     """Steps that solve the linear part exactly, and take z = f / alpha as constant or as linear in log-SNR."""
     low, high = schedule.levels
     times = schedule.time_at(torch.linspace(1, 0, count + 1, dtype=torch.float64))

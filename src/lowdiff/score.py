@@ -29,7 +29,10 @@ class Remainder:
     def apply(self, function: Callable[[Tensor], Tensor], r: Tensor) -> Tensor:
         """function(P) r, for rows r that lie off the subspace."""
         rest = function(r.new_tensor(self.noise))
-        return rest * r + ((function(self.variances.to(r)) - rest) * (r @ self.axes.to(r))) @ self.axes.to(r).T
+        return (
+            rest * r
+            + ((function(self.variances.to(r)) - rest) * (r @ self.axes.to(r))) @ self.axes.to(r).T
+        )
 
 
 @dataclass(frozen=True)

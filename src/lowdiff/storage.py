@@ -54,7 +54,9 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def require_empty(folder: Path, key: str) -> None:
-    used = folder.exists() and (not folder.is_dir() or any(p.name != LOCK for p in folder.iterdir()))
+    used = folder.exists() and (
+        not folder.is_dir() or any(p.name != LOCK for p in folder.iterdir())
+    )
     advice = ", or continue what is there with resume=DIR" if key.startswith("hydra") else ""
     require(not used, f"{key}: {folder} is already in use. Choose a new folder{advice}.")
 
@@ -78,7 +80,11 @@ def claimed(folder: Path, config: dict[str, Any], key: str | None) -> Iterator[N
             yield
         except Exception as error:
             with suppress(OSError):  # a full disk must not hide the first error
-                if key and isinstance(error, InputError) and {p.name for p in folder.iterdir()} <= {CONFIG, LOCK}:
+                if (
+                    key
+                    and isinstance(error, InputError)
+                    and {p.name for p in folder.iterdir()} <= {CONFIG, LOCK}
+                ):
                     (folder / CONFIG).unlink()
                     (folder / LOCK).unlink()
                 else:
@@ -102,7 +108,10 @@ def read_config(folder: Path) -> dict[str, Any]:
         config = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
-    require(isinstance(config, dict) and "options" in config, f"{path} is not the config of a lowdiff run.")
+    require(
+        isinstance(config, dict) and "options" in config,
+        f"{path} is not the config of a lowdiff run.",
+    )
     require_known_format(config.get("format_version"), path)
     return config
 

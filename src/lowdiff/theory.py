@@ -32,7 +32,13 @@ def times(
 
 
 def network_size(
-    n: int, d: int, schedule: Schedule, beta: float, tau: float, width_constant: float, max_width: int
+    n: int,
+    d: int,
+    schedule: Schedule,
+    beta: float,
+    tau: float,
+    width_constant: float,
+    max_width: int,
 ) -> dict[str, float]:
     """Theorem 1's class at Theorem 2's epsilon.
 

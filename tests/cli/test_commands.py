@@ -31,9 +31,17 @@ def table(tmp_path_factory):
     """A conditional run on a file with an awkward path and awkward names, moved away from its data."""
     folder = tmp_path_factory.mktemp("table") / "données, a=b"
     folder.mkdir()
-    frame = pd.DataFrame(low_rank(200, 6, 2), columns=NAMES).assign(kind=["a", "b"] * 100, who="someone")
+    frame = pd.DataFrame(low_rank(200, 6, 2), columns=NAMES).assign(
+        kind=["a", "b"] * 100, who="someone"
+    )
     frame.to_csv(folder / "my rows.csv", index=False)
-    run_in(folder / "run", "data=file", f"data.path={quoted(folder / 'my rows.csv')}", "data.condition=kind", *TINY)
+    run_in(
+        folder / "run",
+        "data=file",
+        f"data.path={quoted(folder / 'my rows.csv')}",
+        "data.condition=kind",
+        *TINY,
+    )
     (folder / "my rows.csv").unlink()
     return (folder / "run").rename(folder / "moved"), frame
 
@@ -41,7 +49,9 @@ def table(tmp_path_factory):
 @pytest.fixture(scope="module")
 def synthetic(tmp_path_factory):
     folder = tmp_path_factory.mktemp("synthetic") / "run"
-    done = shell("train", *TINY, "data.n=100", "data.ambient_dim=8", "seed=3", f"hydra.run.dir={folder}")
+    done = shell(
+        "train", *TINY, "data.n=100", "data.ambient_dim=8", "seed=3", f"hydra.run.dir={folder}"
+    )
     assert done.returncode == 0, done.stderr
     return folder, done
 
@@ -55,15 +65,21 @@ def test_a_run_prints_its_results_and_nothing_else(synthetic):
     assert "Score error" in done.stdout
     assert str(folder / "report.html") in done.stdout
     assert all(line.startswith("training") for line in done.stderr.splitlines() if line.strip())
-    assert {"score_error", "subspace_error", "orthogonal_variance", "tv_floor", "w2_bias"} <= set(metrics(folder))
+    assert {"score_error", "subspace_error", "orthogonal_variance", "tv_floor", "w2_bias"} <= set(
+        metrics(folder)
+    )
     assert (folder / "report.html").read_text().count("data:image/png") == 2
     assert "'auto'" not in str(yaml.safe_load((folder / "config.yaml").read_text())["trainer"])
 
 
 def test_a_loaded_model_repeats_the_runs_samples(synthetic):
     folder = synthetic[0]
-    assert np.array_equal(np.load(folder / "samples.npy"), lowdiff.load(folder).sample(2048, seed=3))
-    assert not torch.equal(lowdiff.load(folder, sampler="euler").sample(2, 0), lowdiff.load(folder).sample(2, 0))
+    assert np.array_equal(
+        np.load(folder / "samples.npy"), lowdiff.load(folder).sample(2048, seed=3)
+    )
+    assert not torch.equal(
+        lowdiff.load(folder, sampler="euler").sample(2, 0), lowdiff.load(folder).sample(2, 0)
+    )
 
 
 def test_sampling_imports_neither_lightning_nor_wandb(synthetic, tmp_path, monkeypatch):
@@ -80,7 +96,15 @@ def test_rerun_and_evaluate_give_the_same_numbers(synthetic, tmp_path):
     train.main([f"rerun={folder}", "logger=csv", f"hydra.run.dir={tmp_path / 'again'}"])
     evaluate.main([f"run={folder}", f"out={tmp_path / 'same'}"])
     assert metrics(tmp_path / "again") == metrics(tmp_path / "same") == metrics(folder)
-    evaluate.main([f"run={folder}", f"out={tmp_path / 'euler'}", "sampler=euler", "schedule.eta=0.1", "metrics=fast"])
+    evaluate.main(
+        [
+            f"run={folder}",
+            f"out={tmp_path / 'euler'}",
+            "sampler=euler",
+            "schedule.eta=0.1",
+            "metrics=fast",
+        ]
+    )
     other = metrics(tmp_path / "euler")
     assert other["score_error"] == metrics(folder)["score_error"]
     assert other["orthogonal_variance"] > 5 * metrics(folder)["orthogonal_variance"]
@@ -118,7 +142,9 @@ def test_names_stay_text_in_the_report_and_in_samples(table, tmp_path):
 def test_a_moved_run_on_a_file_is_evaluated_from_its_folder_alone(table, tmp_path):
     evaluate.main([f"run={table[0]}", f"out={tmp_path}"])
     assert metrics(tmp_path) == metrics(table[0])
-    assert {"c2st", "c2st_mixture", "nearness", "impute_coverage", "log_prob"} <= set(metrics(tmp_path))
+    assert {"c2st", "c2st_mixture", "nearness", "impute_coverage", "log_prob"} <= set(
+        metrics(tmp_path)
+    )
 
 
 def test_impute_changes_only_the_gaps(table, tmp_path):
@@ -126,7 +152,15 @@ def test_impute_changes_only_the_gaps(table, tmp_path):
     gappy = frame[:5].round(3)[frame.columns[::-1]]
     gappy.loc[[1, 3], "e"] = np.nan
     gappy.to_csv(tmp_path / "gaps.csv", index=False)
-    impute.main([f"run={run}", f"path={tmp_path / 'gaps.csv'}", f"out={tmp_path / 'filled.csv'}", "draws=3", "seed=0"])
+    impute.main(
+        [
+            f"run={run}",
+            f"path={tmp_path / 'gaps.csv'}",
+            f"out={tmp_path / 'filled.csv'}",
+            "draws=3",
+            "seed=0",
+        ]
+    )
     filled = pd.read_csv(tmp_path / "filled.csv").rename(columns={"'=1+1": "=1+1"})
     assert filled["draw"].nunique() == 3
     assert filled["e"].iloc[1::5].nunique() == 3
@@ -143,12 +177,16 @@ def test_measurements_and_rewards_from_the_commands(synthetic, tmp_path, monkeyp
     impute.main([f"run={synthetic[0]}", "path=y.csv", "matrix=M.npy", "out=x.npy"])
     assert np.load("x.npy") @ M.T == pytest.approx(np.array([[0.5, -1], [1, 2]]), abs=1e-3)
     Path("my_goals.py").write_text("def first(x):\n    return -(x[:, 0] - 1) ** 2\n")
-    sample.main([f"run={synthetic[0]}", "n=200", "reward=my_goals.first", "strength=100", "out=best.npy"])
+    sample.main(
+        [f"run={synthetic[0]}", "n=200", "reward=my_goals.first", "strength=100", "out=best.npy"]
+    )
     assert np.load("best.npy")[:, 0].mean() == pytest.approx(1, abs=0.15)
 
 
 def test_a_folder_cannot_name_code_to_run(synthetic, tmp_path, monkeypatch):
-    folder = Path(shutil.copytree(synthetic[0], tmp_path / "run", ignore=shutil.ignore_patterns("wandb")))
+    folder = Path(
+        shutil.copytree(synthetic[0], tmp_path / "run", ignore=shutil.ignore_patterns("wandb"))
+    )
     (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\n")
     monkeypatch.syspath_prepend(tmp_path)
     config = yaml.safe_load((folder / "config.yaml").read_text())
@@ -185,10 +223,16 @@ def test_a_run_folder_of_format_1_opens_whole(tmp_path):
     """Never remake this folder: users' folders of that version must keep opening."""
     model, saved = lowdiff.load(FIXTURE), json.loads((FIXTURE.parent / "format-1.json").read_text())
     assert model.layout.names == list("abcde")
-    assert model.score(saved["x"], 0.3, y="u").numpy() == pytest.approx(np.array(saved["score"]), rel=1e-3, abs=1e-4)
+    assert model.score(saved["x"], 0.3, y="u").numpy() == pytest.approx(
+        np.array(saved["score"]), rel=1e-3, abs=1e-4
+    )
     columns = replace(model.transform.uncalibrated().columns, grid=0 * model.transform.columns.grid)
-    unrounded = replace(model, transform=replace(model.transform, columns=columns))  # what log_prob was the density of
-    assert unrounded.log_prob(saved["x"], y="u").numpy() == pytest.approx(np.array(saved["log_prob"]), abs=0.02)
+    unrounded = replace(
+        model, transform=replace(model.transform, columns=columns)
+    )  # what log_prob was the density of
+    assert unrounded.log_prob(saved["x"], y="u").numpy() == pytest.approx(
+        np.array(saved["log_prob"]), abs=0.02
+    )
     drawn = model.sample(4000, seed=0).numpy()
     assert drawn.mean(0) == pytest.approx(saved["mean"], abs=0.15)
     assert (drawn[:, 0] % 1 == 0).all()
@@ -200,6 +244,8 @@ def test_digits_run_and_fit_can_write_a_whole_run(tmp_path):
     numbers = run_in(tmp_path / "digits", "data=digits", *QUIET, *TINY)
     assert np.load(tmp_path / "digits" / "samples.npy").shape == (16, 8, 8)
     assert numbers["held_out_loss"] > 0
-    lowdiff.fit(low_rank(), *QUIET, *TINY, "trainer.keep=last", out=tmp_path / "fit", progress=False)
+    lowdiff.fit(
+        low_rank(), *QUIET, *TINY, "trainer.keep=last", out=tmp_path / "fit", progress=False
+    )
     assert metrics(tmp_path / "fit")["kept_step"] > 0
     assert metrics(tmp_path / "fit")["held_out_loss"] > 0

@@ -21,7 +21,12 @@ SPECIAL = {"metrics=covariance": ["data=factors", "data.n=64", "data.columns=12"
 
 
 @pytest.mark.parametrize(
-    "option", [f"{path.parent.name}={path.stem}" for group in GROUPS for path in sorted((CONF / group).glob("*.yaml"))]
+    "option",
+    [
+        f"{path.parent.name}={path.stem}"
+        for group in GROUPS
+        for path in sorted((CONF / group).glob("*.yaml"))
+    ],
 )
 def test_every_option_builds_and_runs(option, tmp_path):
     numbers = run_in(tmp_path, *QUIET, *FEW, *SPECIAL.get(option, SMALL), option)
@@ -32,11 +37,23 @@ def test_every_option_builds_and_runs(option, tmp_path):
 
 def test_the_theory_options_derive_only_what_is_not_given():
     config = fitted(
-        *FEW, "data.n=512", "data.ambient_dim=6", "schedule=theory", "size=theory", "schedule.T=3", "size.L=3"
+        *FEW,
+        "data.n=512",
+        "data.ambient_dim=6",
+        "schedule=theory",
+        "size=theory",
+        "schedule.T=3",
+        "size.L=3",
     ).model.record.config
     assert config["schedule"]["t0"] == pytest.approx(0.05 * 512 ** (-1 / 9))
-    assert config["schedule"]["eta"] == pytest.approx(400 * config["schedule"]["t0"] ** 2 / 4 * 512 ** (-2 / 9))
-    assert (config["schedule"]["T"], config["size"]["L"], config["size"]["gamma"]) == (3, 3, 10 * 4 * 26)
+    assert config["schedule"]["eta"] == pytest.approx(
+        400 * config["schedule"]["t0"] ** 2 / 4 * 512 ** (-2 / 9)
+    )
+    assert (config["schedule"]["T"], config["size"]["L"], config["size"]["gamma"]) == (
+        3,
+        3,
+        10 * 4 * 26,
+    )
 
 
 @pytest.mark.parametrize(
@@ -61,14 +78,19 @@ def test_the_theory_options_derive_only_what_is_not_given():
         ("data.n=1e12", r"data.n=1,000,000,000,000 .* GB of memory"),
         ("size.M=1000000", r"size.M=1,000,000 .* GB of memory"),
         ("samples.n=1000000000000", r"samples.n=.* GB of disk"),
-        ("schedule=theory schedule.theory.eta_constant=1e-4", r"schedule.eta asks for .*e\+\d+ sampler steps"),
+        (
+            "schedule=theory schedule.theory.eta_constant=1e-4",
+            r"schedule.eta asks for .*e\+\d+ sampler steps",
+        ),
         ("metrics.w2.draws=0", "metrics.w2.draws"),
         ("metrics.w2.draws=10000000", "metrics.w2.draws"),
         ("network._target_=os.system", "cannot be overridden"),
         ("trainer.accelerator=tpu", "trainer.accelerator='tpu' is not valid"),
     ],
 )
-def test_a_bad_setting_stops_with_one_line_and_leaves_nothing(arguments, message, tmp_path, monkeypatch):
+def test_a_bad_setting_stops_with_one_line_and_leaves_nothing(
+    arguments, message, tmp_path, monkeypatch
+):
     monkeypatch.setattr("sys.argv", ["lowdiff-train"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     with pytest.raises(SystemExit) as stop:
@@ -78,7 +100,11 @@ def test_a_bad_setting_stops_with_one_line_and_leaves_nothing(arguments, message
     assert not list(tmp_path.iterdir())
 
 
-KEYS = sorted(key for key in leaves(config_of()) if not re.search(r"_target_|^options|^format|^threads|^rerun", key))
+KEYS = sorted(
+    key
+    for key in leaves(config_of())
+    if not re.search(r"_target_|^options|^format|^threads|^rerun", key)
+)
 ODD = [
     "0",
     "1",

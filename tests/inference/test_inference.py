@@ -19,7 +19,11 @@ def posterior(truth, M, value, noise):
     marginal = M @ covariances @ M.T + noise**2 * torch.eye(len(M))
     gain = covariances @ M.T @ torch.linalg.inv(marginal)
     weights = (weights.log() + MultivariateNormal(means @ M.T, marginal).log_prob(value)).softmax(0)
-    return weights, means + (gain @ (value - means @ M.T)[..., None])[..., 0], covariances - gain @ M @ covariances
+    return (
+        weights,
+        means + (gain @ (value - means @ M.T)[..., None])[..., 0],
+        covariances - gain @ M @ covariances,
+    )
 
 
 def assert_draws_match(draws, weights, means, covariances):
@@ -40,7 +44,9 @@ def test_filled_cells_follow_the_closed_form(latent, noise):
     draws = case.model.impute(x.masked_fill(~seen, math.nan), seed=0, draws=1000)
     for i in range(2):
         assert torch.equal(draws[:, i, seen[i]], x[i, seen[i]].expand(1000, -1))
-        assert_draws_match(draws[:, i], *posterior(case.truth, torch.eye(6).double()[seen[i]], x[i, seen[i]], 0))
+        assert_draws_match(
+            draws[:, i], *posterior(case.truth, torch.eye(6).double()[seen[i]], x[i, seen[i]], 0)
+        )
 
 
 @pytest.mark.parametrize(("data_noise", "noise", "m"), [(0, 0.3, 1), (0.2, 0, 3), (0.2, 0.1, 8)])
@@ -66,8 +72,15 @@ def test_mode_weights_need_the_particles_weights():
     for value in (centres[1:, None] + centres[:-1, None]) / 2:
         weights = posterior(case.truth, M, value, 0.3)[0]
         for particles, found in errors.items():
-            x = case.model.given_measurements(M, value, 0.3, seed=0, draws=3000, particles=particles)[:, 0]
-            shares = MultivariateNormal(*components(case.truth, 0.01)[1:]).log_prob(x[:, None]).softmax(1).mean(0)
+            x = case.model.given_measurements(
+                M, value, 0.3, seed=0, draws=3000, particles=particles
+            )[:, 0]
+            shares = (
+                MultivariateNormal(*components(case.truth, 0.01)[1:])
+                .log_prob(x[:, None])
+                .softmax(1)
+                .mean(0)
+            )
             found.append((shares - weights).abs().max())
     assert max(errors[None]) < 3 * 0.5 / 1000**0.5 < max(errors[1])
 
@@ -75,7 +88,9 @@ def test_mode_weights_need_the_particles_weights():
 @pytest.mark.parametrize("noise", [0.0, 0.1])
 @pytest.mark.parametrize("latent", ["gaussian", "mixture"])
 def test_log_prob_is_the_density_at_t0(latent, noise):
-    case = exact(f"latent={latent}", f"data.noise_std={noise}", "data.ambient_dim=9", "schedule.T=10")
+    case = exact(
+        f"latent={latent}", f"data.noise_std={noise}", "data.ambient_dim=9", "schedule.T=10"
+    )
     x = case.truth.rows(40, rng())
     expected = mixture_log_density(x, *components(case.truth, 0.01, remainder_at_zero=bool(noise)))
     assert (case.model.log_prob(x) - expected).abs().max() < 0.01
@@ -86,7 +101,9 @@ def table():
     """Gaussian rows in odd units, with no floor of noise, and a model that keeps three of their components."""
     units = np.logspace(-2, 2, 7)
     rows = low_rank(4000, 7, 7, noise=0) * units + 50 * units
-    model = lowdiff.fit(rows, *TINY, "trainer.lr=1e-9", "trainer.held_out=0", "model.latent_dim=3", progress=False)
+    model = lowdiff.fit(
+        rows, *TINY, "trainer.lr=1e-9", "trainer.held_out=0", "model.latent_dim=3", progress=False
+    )
     return torch.tensor(rows), model
 
 
@@ -134,7 +151,9 @@ def test_guidance_raises_the_reward_and_stays_on_the_subspace():
     assert rewards[-1] > -0.015 * theta.square().sum()  # the noise of t0 remains
     for x in samples:
         assert (x - x @ A @ A.T).square().mean() < 0.011
-    folded = case.model.sample(500, seed=0, reward=lambda s: -((s - 3) ** 2), strength=3, features=theta)
+    folded = case.model.sample(
+        500, seed=0, reward=lambda s: -((s - 3) ** 2), strength=3, features=theta
+    )
     torch.testing.assert_close(folded, samples[2], atol=5e-3, rtol=0)
 
 
@@ -150,14 +169,23 @@ def test_labels_steer_samples_and_fillings():
     generator = np.random.default_rng(0)
     kind, size = generator.choice(["oak", "elm"], 600), generator.uniform(0, 10, 600)
     rows = (
-        low_rank(600, 5, 2, noise=0.1) / 5 + np.outer(kind == "oak", [4, 0, 0, 0, 0]) + np.outer(size, [0, 1, 0, 0, 0])
+        low_rank(600, 5, 2, noise=0.1) / 5
+        + np.outer(kind == "oak", [4, 0, 0, 0, 0])
+        + np.outer(size, [0, 1, 0, 0, 0])
     )
     model = lowdiff.fit(rows, *TINY, y={"kind": kind, "size": size}, progress=False)
     y = {"kind": "oak", "size": 7}
     assert model.sample(200, seed=0, y=y)[:, :2].mean(0).tolist() == pytest.approx([4, 7], abs=0.2)
-    assert model.impute(np.full((1, 5), np.nan), 0, 100, y)[:, 0, :2].mean(0).tolist() == pytest.approx([4, 7], abs=0.2)
-    assert model.sample(2000, seed=0)[:, 0].mean().item() == pytest.approx(rows[:, 0].mean(), abs=0.2)
-    own, other = ({"kind": labels[:20], "size": size[:20]} for labels in (kind, np.where(kind == "oak", "elm", "oak")))
+    assert model.impute(np.full((1, 5), np.nan), 0, 100, y)[:, 0, :2].mean(
+        0
+    ).tolist() == pytest.approx([4, 7], abs=0.2)
+    assert model.sample(2000, seed=0)[:, 0].mean().item() == pytest.approx(
+        rows[:, 0].mean(), abs=0.2
+    )
+    own, other = (
+        {"kind": labels[:20], "size": size[:20]}
+        for labels in (kind, np.where(kind == "oak", "elm", "oak"))
+    )
     assert (model.log_prob(rows[:20], own) > model.log_prob(rows[:20], other)).all()
     with pytest.raises(InputError, match=r"no class 'ash'\. It has: elm, oak"):
         model.sample(1, y=y | {"kind": "ash"})
@@ -170,7 +198,10 @@ def test_labels_steer_samples_and_fillings():
     [
         (lambda m: m.impute(np.zeros((2, 3))), r"shape \(n, 7\)"),
         (lambda m: m.impute(np.zeros((2, 7)), draws=0), "draws must be"),
-        (lambda m: m.impute(np.full((2, 7), np.nan), draws=10**7 * 1, particles=0), "particles must be"),
+        (
+            lambda m: m.impute(np.full((2, 7), np.nan), draws=10**7 * 1, particles=0),
+            "particles must be",
+        ),
         (lambda m: m.score(np.full((2, 7), np.nan), 1.0), "has missing values"),
         (lambda m: m.sample(2, y=1), "no condition"),
         (lambda m: m.sample(2, reward=lambda x: x.sum()), "one number for each row"),
@@ -197,4 +228,6 @@ def test_a_data_frame_brings_its_own_labels():
     frame = pd.DataFrame(low_rank(), columns=list("abcdefghijkl")).assign(kind=["oak", "elm"] * 150)
     model = lowdiff.fit(frame, *TINY, y="kind", progress=False)
     assert model.names == list("abcdefghijkl")
-    assert torch.equal(model.log_prob(frame[:4]), model.log_prob(frame[model.names][:4], frame["kind"][:4]))
+    assert torch.equal(
+        model.log_prob(frame[:4]), model.log_prob(frame[model.names][:4], frame["kind"][:4])
+    )

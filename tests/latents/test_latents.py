@@ -13,7 +13,9 @@ LATENTS = {"gaussian": 1, "mixture": 3, "ring": 2, "sheet": 3, "union": 3, "cube
 
 def problem(latent, noise=0.0, d=None):
     d = d or LATENTS[latent]
-    return truth_of(f"latent={latent}", f"data.latent_dim={d}", "data.ambient_dim=5", f"data.noise_std={noise}")
+    return truth_of(
+        f"latent={latent}", f"data.latent_dim={d}", "data.ambient_dim=5", f"data.noise_std={noise}"
+    )
 
 
 def cube_log_density(truth, x, t):
@@ -30,11 +32,19 @@ def cube_log_density(truth, x, t):
 def test_exact_score_is_the_gradient_of_the_ambient_log_density(latent, noise):
     truth = problem(latent, noise)
     for t in (0.01, 0.4, 4.0):
-        x = math.exp(-t / 2) * truth.rows(7, rng()) + t**0.5 / 2 * torch.randn(7, 5, generator=rng(1))
+        x = math.exp(-t / 2) * truth.rows(7, rng()) + t**0.5 / 2 * torch.randn(
+            7, 5, generator=rng(1)
+        )
         x.requires_grad_()
-        density = cube_log_density(truth, x, t) if latent == "cube" else mixture_log_density(x, *components(truth, t))
+        density = (
+            cube_log_density(truth, x, t)
+            if latent == "cube"
+            else mixture_log_density(x, *components(truth, t))
+        )
         expected = torch.autograd.grad(density.sum(), x)[0]
-        torch.testing.assert_close(truth.score(x.detach(), x.new_full((7,), t)), expected, rtol=1e-6, atol=1e-7)
+        torch.testing.assert_close(
+            truth.score(x.detach(), x.new_full((7,), t)), expected, rtol=1e-6, atol=1e-7
+        )
 
 
 @pytest.mark.parametrize("latent", LATENTS)
@@ -46,7 +56,9 @@ def test_samples_have_the_stated_moments_and_fit_the_denoiser(latent):
     torch.testing.assert_close(torch.atleast_2d(z.T.cov()), covariance, atol=0.03 * size, rtol=0)
     u, one = z + 0.3 * torch.randn(z.shape, generator=rng(1)), z.new_ones(1, 1)
     estimate = latent.posterior_mean(u, one, 0.09 * one)
-    assert ((z - estimate) * (u - estimate)).mean().abs() < 0.002  # the error is orthogonal to functions of u
+    assert (
+        (z - estimate) * (u - estimate)
+    ).mean().abs() < 0.002  # the error is orthogonal to functions of u
 
 
 TRUTHS = {latent: problem(latent) for latent in LATENTS}
@@ -70,7 +82,10 @@ def test_example_1_constants_agree_with_their_measured_values():
 
 
 def test_assumptions_are_marked():
-    marks = {name: (truth.latent.assumption_2, truth.latent.assumption_3) for name, truth in TRUTHS.items()}
+    marks = {
+        name: (truth.latent.assumption_2, truth.latent.assumption_3)
+        for name, truth in TRUTHS.items()
+    }
     assert marks["gaussian"] == marks["ring"] == (True, True)
     assert marks["mixture"] == (True, False)
     assert marks["cube"] == (False, False)

@@ -46,7 +46,9 @@ def table(kinds, n, seed):
     rng = np.random.default_rng(seed)
     v = 0.9 * rng.normal(size=(n, 2)) @ (loadings / np.linalg.norm(loadings, axis=0))
     v += 0.19**0.5 * rng.normal(size=v.shape)
-    return np.column_stack([*(KINDS[kind](v[:, j]) for j, kind in enumerate(kinds)), v[:, len(kinds) :]])
+    return np.column_stack(
+        [*(KINDS[kind](v[:, j]) for j, kind in enumerate(kinds)), v[:, len(kinds) :]]
+    )
 
 
 def with_gaps(rows, share, seed=0):
@@ -59,7 +61,9 @@ def distance(a, b):
 
 
 tables = given(
-    st.lists(st.sampled_from(list(KINDS)), min_size=3, max_size=6), st.sampled_from([0, 0.15]), st.integers(1, 99)
+    st.lists(st.sampled_from(list(KINDS)), min_size=3, max_size=6),
+    st.sampled_from([0, 0.15]),
+    st.integers(1, 99),
 )
 
 
@@ -81,7 +85,13 @@ def test_samples_and_posterior_draws_have_every_kind_of_marginal(every_kind):
         columns = {kind: (drawn[:, j], rows[:, j]) for j, kind in enumerate(KINDS)}
         for kind in DISCRETE:
             assert np.isin(*columns[kind]).all(), kind
-        for kind, pile in (("mostly zero", 0), ("inner pile", 0), ("capped", -1), ("capped", 0.7), ("rare flag", 1)):
+        for kind, pile in (
+            ("mostly zero", 0),
+            ("inner pile", 0),
+            ("capped", -1),
+            ("capped", 0.7),
+            ("rare flag", 1),
+        ):
             own, real = ((x == pile).mean() for x in columns[kind])
             assert own == pytest.approx(real, abs=0.1 * real**0.5), kind
         for kind, valid in {
@@ -107,9 +117,9 @@ def test_the_best_guess_is_valid_and_beats_one_draw(every_kind):
     errors = [np.median(np.sqrt((((x - rows) / rows.std(0)) ** 2).mean(0))) for x in (best, drawn)]
     assert errors[0] < 0.8 * errors[1]
     low, high = model.interval(gappy, 0.8).numpy()
-    assert ((low <= rows) & (rows <= high))[:, len(KINDS) :][np.isnan(gappy[:, len(KINDS) :])].mean() == pytest.approx(
-        0.8, abs=0.07
-    )
+    assert ((low <= rows) & (rows <= high))[:, len(KINDS) :][
+        np.isnan(gappy[:, len(KINDS) :])
+    ].mean() == pytest.approx(0.8, abs=0.07)
 
 
 @settings(max_examples=6, phases=[Phase.generate])
@@ -131,11 +141,16 @@ def test_the_order_and_the_units_of_the_columns_change_nothing(kinds, missing, s
     rows = with_gaps(table(kinds, 300, seed), missing)
     rng = np.random.default_rng(seed)
     order, units = rng.permutation(rows.shape[1]), 10.0 ** rng.integers(-3, 4, rows.shape[1])
-    plain, permuted, rescaled = (fit(x, "trainer.lr=1e-9") for x in (rows, rows[:, order], rows * units))
+    plain, permuted, rescaled = (
+        fit(x, "trainer.lr=1e-9") for x in (rows, rows[:, order], rows * units)
+    )
     drawn = plain.sample(200, seed=0).numpy()
     assert np.array_equal(permuted.sample(200, seed=0), drawn[:, order])
     torch.testing.assert_close(permuted.impute(rows[:9, order]), plain.impute(rows[:9])[:, order])
-    assert np.abs((rescaled.sample(200, seed=0).numpy() / units - drawn) / np.nanstd(rows, 0)).mean() < 0.01
+    assert (
+        np.abs((rescaled.sample(200, seed=0).numpy() / units - drawn) / np.nanstd(rows, 0)).mean()
+        < 0.01
+    )
 
 
 def test_log_prob_of_discrete_rows_is_their_share_among_samples():
@@ -155,19 +170,28 @@ def test_log_prob_with_a_missing_cell_is_the_integral_over_it(kind):
     model, row = fit(rows), rows[3]
     values = np.unique(rows[:, 0]) if kind == "doses" else np.r_[0, np.geomspace(1e-6, 1e6, 900)]
     weights = np.ones(4) if kind == "doses" else np.r_[1, np.gradient(values[1:])]
-    densities = model.log_prob(np.column_stack([values, np.tile(row[1:], (len(values), 1))]), nodes=8).exp().numpy()
-    assert math.log(densities @ weights) == pytest.approx(model.log_prob([[np.nan, *row[1:]]]).item(), abs=0.12)
+    densities = (
+        model.log_prob(np.column_stack([values, np.tile(row[1:], (len(values), 1))]), nodes=8)
+        .exp()
+        .numpy()
+    )
+    assert math.log(densities @ weights) == pytest.approx(
+        model.log_prob([[np.nan, *row[1:]]]).item(), abs=0.12
+    )
 
 
 def related(n=800):
     rng = np.random.default_rng(0)
     parts = np.exp(0.5 * low_rank(n, 9, 2, noise=0.4) + 2)
     frame = pd.DataFrame(
-        np.c_[parts[:, :4].round(2), parts[:, 4:] / parts[:, 4:].sum(1, keepdims=True)], columns=list("abcdpqrst")
+        np.c_[parts[:, :4].round(2), parts[:, 4:] / parts[:, 4:].sum(1, keepdims=True)],
+        columns=list("abcdpqrst"),
     )
     kind = (np.log(parts[:, :3]) + rng.gumbel(size=(n, 3))).argmax(1)
     frame[["x", "y", "z"]] = np.eye(3)[kind]
-    return frame.assign(total=frame[list("abcd")].sum(axis=1).round(2), kelvin=frame.p * 2 + 273, constant=7.5)
+    return frame.assign(
+        total=frame[list("abcd")].sum(axis=1).round(2), kelvin=frame.p * 2 + 273, constant=7.5
+    )
 
 
 def largest_miss(rows, names):
@@ -211,34 +235,41 @@ def test_measurements_and_features_are_in_the_datas_units(every_kind):
     drawn = model.given_measurements(M, rows[:20] @ M.T, seed=0, draws=4, steps=8).numpy()
     assert np.abs(drawn @ M.T - rows[:20] @ M.T).max() < 1e-8
     steep = list(KINDS).index("orders of magnitude")
-    noisy = model.given_measurements(np.eye(rows.shape[1])[[steep]], [[30.0]], 0.5, seed=0, draws=400, steps=8)[
-        ..., steep
-    ]
+    noisy = model.given_measurements(
+        np.eye(rows.shape[1])[[steep]], [[30.0]], 0.5, seed=0, draws=400, steps=8
+    )[..., steep]
     assert (noisy.mean().item(), noisy.std().item()) == pytest.approx((30, 0.5), abs=0.12)
 
     def reward(s):
         return -((s - 5) ** 2)
 
     whole = model.sample(50, seed=0, reward=lambda x: reward(x @ torch.tensor(M[0])))
-    torch.testing.assert_close(model.sample(50, seed=0, reward=reward, features=M[0]), whole, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(
+        model.sample(50, seed=0, reward=reward, features=M[0]), whole, atol=1e-4, rtol=1e-3
+    )
 
 
 def test_values_that_are_missing_for_a_reason_do_not_bend_their_column():
     rows = low_rank(1500, 10, 2, noise=0.2)
     gappy = rows.copy()
-    gappy[rows[:, 1:] @ np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0] > 0.3 * rows[:, 0].std(), 0] = np.nan
+    gappy[rows[:, 1:] @ np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0] > 0.3 * rows[:, 0].std(), 0] = (
+        np.nan
+    )
     assert distance(fit(gappy).sample(3000, seed=0)[:, 0], rows[:, 0]) < 0.07
 
 
 @pytest.mark.parametrize(
-    ("code", "count", "named"), [(-999, 1, []), (9999, 60, []), (4e7, 2, []), (-1, 60, ["data.missing=[-1]"])]
+    ("code", "count", "named"),
+    [(-999, 1, []), (9999, 60, []), (4e7, 2, []), (-1, 60, ["data.missing=[-1]"])],
 )
 def test_a_code_or_a_wild_cell_is_named_and_filled(code, count, named):
     rows = (low_rank(500, 10, 2) + 20).round(3)
     coded = rows.copy()
     coded[:count, 3] = code
     model = fit(coded, *named)
-    assert ("data.missing as missing" if named else f"{code:.12g} in column 3 ({count}x)") in " ".join(model.notes)
+    assert (
+        "data.missing as missing" if named else f"{code:.12g} in column 3 ({count}x)"
+    ) in " ".join(model.notes)
     assert np.abs(model.impute(coded[:60]).numpy() - rows[:60]).max() < 0.4
     assert model.sample(2000, seed=0)[:, 3].std().item() == pytest.approx(rows[:, 3].std(), rel=0.1)
 
@@ -253,14 +284,25 @@ def test_honest_heavy_tails_are_not_wild():
     rng = np.random.default_rng(0)
     for n, _ in itertools.product((40, 300, 3000), range(60)):
         sparse = rng.lognormal(size=n) * (rng.random(n) < 0.1)
-        for column in (rng.standard_cauchy(n), rng.lognormal(0, 3, n), rng.pareto(1, n).round(), sparse):
+        for column in (
+            rng.standard_cauchy(n),
+            rng.lognormal(0, 3, n),
+            rng.pareto(1, n).round(),
+            sparse,
+        ):
             assert not len(wild_values(column))
 
 
 def test_rare_columns_do_not_swamp_the_rest_nor_a_far_cell_its_row():
-    rows = np.c_[low_rank(600, 20, 3), np.eye(600)[:, :6], 1e-12 * np.random.default_rng(0).standard_cauchy((600, 2))]
+    rows = np.c_[
+        low_rank(600, 20, 3),
+        np.eye(600)[:, :6],
+        1e-12 * np.random.default_rng(0).standard_cauchy((600, 2)),
+    ]
     model = fit(rows)
-    assert model.sample(2000, seed=0)[:, :20].std(0).numpy() == pytest.approx(rows[:, :20].std(0), rel=0.12)
+    assert model.sample(2000, seed=0)[:, :20].std(0).numpy() == pytest.approx(
+        rows[:, :20].std(0), rel=0.12
+    )
     far = rows[10:40].copy()
     far[:, :5], far[:, 20], far[:, -1] = np.nan, 1, 50
     assert np.abs(model.impute(far).numpy() - rows[10:40])[:, :5].max() < 0.5
@@ -269,13 +311,18 @@ def test_rare_columns_do_not_swamp_the_rest_nor_a_far_cell_its_row():
 def test_no_real_value_or_label_is_sampled_or_saved(tmp_path):
     rng = np.random.default_rng(0)
     rows = table(["orders of magnitude", "mostly zero", "filled range", "capped"], 200, 0)
-    rows = np.c_[rows, rng.lognormal(size=(200, 6)) * (rng.random((200, 6)) < [0.005, 0.01, 0.02, 0.05, 0.1, 0.3])]
+    rows = np.c_[
+        rows,
+        rng.lognormal(size=(200, 6)) * (rng.random((200, 6)) < [0.005, 0.01, 0.02, 0.05, 0.1, 0.3]),
+    ]
     rows[0, -6:] = rng.lognormal(size=6)
     labels = rows[:, 5] + rng.normal(size=200)
     model = fit(rows, y=labels)
     model.save(tmp_path)
     real = np.setdiff1d(np.r_[rows.ravel(), labels], [0, -1, 0.7])
-    saved = np.concatenate([x.ravel() for x in load_file(tmp_path / "weights.safetensors").values()])
+    saved = np.concatenate(
+        [x.ravel() for x in load_file(tmp_path / "weights.safetensors").values()]
+    )
     assert not np.isin(np.r_[saved, model.sample(5000, seed=0).flatten()], real).any()
     assert np.isin(model.conditions.seen, model.conditions.encode(labels, 200)).mean() < 0.01
     text = (tmp_path / "run.json").read_text()
@@ -297,7 +344,8 @@ def test_a_model_far_worse_than_a_gaussian_is_no_result(planted, monkeypatch, tm
         monkeypatch.setattr("lowdiff.samplers.matched_start", lambda score, T, noise: 4 * noise)
     else:
         monkeypatch.setattr(
-            "lowdiff.preprocessing.coordinates.factor_rank", lambda y, scale, _: (1, True, 0 * scale + 1)
+            "lowdiff.preprocessing.coordinates.factor_rank",
+            lambda y, scale, _: (1, True, 0 * scale + 1),
         )
     with pytest.raises(FitError, match=f"failed its own check.* {planted} "):
         fit(low_rank(600, 20, 6), out=tmp_path / "run")
@@ -309,10 +357,16 @@ def test_the_command_gives_the_best_guess_with_an_interval_and_fills_codes(tmp_p
     model = fit(frame, data={"missing": [-999]})
     model.save(tmp_path / "model")
     frame[:20].assign(a=-999.0, b=np.nan).to_csv(tmp_path / "gaps.csv", index=False)
-    settings = [f"run={tmp_path / 'model'}", f"path={tmp_path / 'gaps.csv'}", f"out={tmp_path / 'out.csv'}"]
+    settings = [
+        f"run={tmp_path / 'model'}",
+        f"path={tmp_path / 'gaps.csv'}",
+        f"out={tmp_path / 'out.csv'}",
+    ]
     impute.main([*settings, "interval=0.9"])
     best, low, high = (pd.read_csv(tmp_path / f"out{end}.csv") for end in ("", ".low", ".high"))
-    assert best.to_numpy() == pytest.approx(model.impute(frame[:20].assign(a=np.nan, b=np.nan)).numpy())
+    assert best.to_numpy() == pytest.approx(
+        model.impute(frame[:20].assign(a=np.nan, b=np.nan)).numpy()
+    )
     assert ((low < best) & (best < high))[["a", "b"]].all(axis=None)
     with pytest.raises(InputError, match="holds only codes"):
         fit(frame.assign(c=-999), "data.missing=-999")

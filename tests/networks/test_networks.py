@@ -15,10 +15,16 @@ SCHEDULE = Schedule(0.01, 5.0)
 
 def shaken(kind, d, size, seed):
     """A network with random weights everywhere."""
-    network = ReluNet(d, size) if kind == "relu" else ScaledNet(d, size, SCHEDULE, rotate=kind == "scaled")
+    network = (
+        ReluNet(d, size)
+        if kind == "relu"
+        else ScaledNet(d, size, SCHEDULE, rotate=kind == "scaled")
+    )
     generator = rng(seed)
     with torch.no_grad():
-        network.calibrate(1 + torch.randn(50, d, generator=generator) * torch.linspace(0.3, 2, d), None)
+        network.calibrate(
+            1 + torch.randn(50, d, generator=generator) * torch.linspace(0.3, 2, d), None
+        )
         for p in network.parameters():
             p.copy_(0.5 * torch.randn(p.shape, generator=generator))
         network.constrain()
@@ -26,7 +32,9 @@ def shaken(kind, d, size, seed):
 
 
 def inputs(d, seed):
-    return 1.3 * torch.randn(400, d, generator=rng(seed)), SCHEDULE.quadrature(400)[0][:, None].float()
+    return 1.3 * torch.randn(400, d, generator=rng(seed)), SCHEDULE.quadrature(400)[0][
+        :, None
+    ].float()
 
 
 @settings(max_examples=30)
@@ -49,7 +57,11 @@ def test_upper_bounds_hold(kind, d, L, M, seed):
 def test_all_seven_limits_hold_after_training(network):
     limits = {"L": 3, "M": 12, "J": 100, "K": 0.8, "kappa": 0.2, "gamma": 0.5, "gamma_t": 0.3}
     case = fitted(
-        *TINY, f"network={network}", "data.n=200", "data.ambient_dim=8", *(f"size.{k}={v}" for k, v in limits.items())
+        *TINY,
+        f"network={network}",
+        "data.n=200",
+        "data.ambient_dim=8",
+        *(f"size.{k}={v}" for k, v in limits.items()),
     )
     trained = case.model.form.denoiser
     layers, weights = trained.network.layers, torch.cat([p.flatten() for p in trained.parameters()])
@@ -75,7 +87,9 @@ def test_a_new_scaled_net_is_the_gaussian_denoiser():
         + (
             signal
             * covariance
-            @ torch.linalg.solve(signal * covariance + (1 - signal) * torch.eye(3), (u - centre)[..., None])
+            @ torch.linalg.solve(
+                signal * covariance + (1 - signal) * torch.eye(3), (u - centre)[..., None]
+            )
         )[..., 0]
     )
     torch.testing.assert_close(network(u, t), expected, atol=1e-3, rtol=1e-3)
@@ -84,7 +98,11 @@ def test_a_new_scaled_net_is_the_gaussian_denoiser():
 def test_the_penalty_lowers_the_constant_and_the_error_on_few_rows():
     on, off = (
         fitted(
-            "data.n=128", "data.ambient_dim=16", "trainer.max_steps=500", "trainer.keep=last", f"lipschitz.strength={s}"
+            "data.n=128",
+            "data.ambient_dim=16",
+            "trainer.max_steps=500",
+            "trainer.keep=last",
+            f"lipschitz.strength={s}",
         )
         for s in (1, 0)
     )
@@ -103,9 +121,16 @@ def test_each_term_of_the_penalty_lowers_its_own_slope(network, term, key):
         "data.n=256",
         "data.ambient_dim=8",
     ]
-    common += ["lipschitz.in_z=0", "lipschitz.in_t=0", "lipschitz.curvature=0", f"lipschitz.{key}=0.05"]
+    common += [
+        "lipschitz.in_z=0",
+        "lipschitz.in_t=0",
+        "lipschitz.curvature=0",
+        f"lipschitz.{key}=0.05",
+    ]
     slopes = []
     for weight in (0, 1e4):
-        in_z, in_t = jacobians(fitted(*common, f"lipschitz.in_{term}={weight}").model.form.denoiser, *inputs(4, 0))
+        in_z, in_t = jacobians(
+            fitted(*common, f"lipschitz.in_{term}={weight}").model.form.denoiser, *inputs(4, 0)
+        )
         slopes.append((in_z.flatten(1) if term == "z" else in_t).norm(dim=1).mean())
     assert slopes[1] < 0.8 * slopes[0]

@@ -30,7 +30,9 @@ def test_the_multiplier_keeps_its_bound_and_is_exact_at_zero(levels):
 @pytest.mark.parametrize("dim", [1, 2])
 def test_it_is_a_plain_stack_of_relu_layers(dim):
     network, (u, t) = Trapezoids(denoiser(dim), dim, RADIUS, T, 5), points(dim, 1.5 * RADIUS)
-    torch.testing.assert_close(run_layers(network.layers(), u, t), network(u, t), rtol=0, atol=1e-10)
+    torch.testing.assert_close(
+        run_layers(network.layers(), u, t), network(u, t), rtol=0, atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("dim", [1, 2])
@@ -46,5 +48,8 @@ def test_the_trapezoids_sum_to_one_on_the_whole_box_and_to_zero_beyond(dim):
 @pytest.mark.parametrize("dim", [1, 2])
 def test_its_error_falls_in_proportion_to_the_cell(dim):
     g, (u, t) = denoiser(dim), points(dim, n=2000)
-    coarse, fine = ((Trapezoids(g, dim, RADIUS, T, cells)(u, t) - g(u, t)).square().mean().sqrt() for cells in (8, 32))
+    coarse, fine = (
+        (Trapezoids(g, dim, RADIUS, T, cells)(u, t) - g(u, t)).square().mean().sqrt()
+        for cells in (8, 32)
+    )
     assert 3.3 < coarse / fine < 4.7

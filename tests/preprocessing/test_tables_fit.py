@@ -42,9 +42,9 @@ def prepared(rows):
 def test_auto_finds_the_true_dimension(n, D, d, noise, uneven):
     for seed in range(3):
         generator = np.random.default_rng(seed + 10)
-        rows = low_rank(n, D, d, 0, seed) + noise * generator.uniform(0.1 if uneven else 2, 2, D) * generator.normal(
-            size=(n, D)
-        )
+        rows = low_rank(n, D, d, 0, seed) + noise * generator.uniform(
+            0.1 if uneven else 2, 2, D
+        ) * generator.normal(size=(n, D))
         rows *= 10 ** generator.uniform(-3, 3, D)
         assert principal(prepared(rows), torch.arange(n), "auto", 0)[0].basis.shape[1] == d
 
@@ -56,7 +56,8 @@ def tables():
         "exactly low rank": low_rank(800, 14, noise=0),
         "full rank": generator.normal(size=(800, 14)),
         "wide": low_rank(60, 300, noise=0.3),
-        "wide and full rank": generator.normal(size=(400, 200)).cumsum(1) + generator.normal(size=(400, 200)),
+        "wide and full rank": generator.normal(size=(400, 200)).cumsum(1)
+        + generator.normal(size=(400, 200)),
         "duplicates": np.tile(low_rank(200, 14), (3, 1)),
         "heavy tails": low_rank(800, 14) / np.sqrt(generator.chisquare(5, (800, 1)) / 5),
         "one column": generator.normal(size=(800, 1)),
@@ -68,7 +69,9 @@ def test_columns_come_back_with_their_mean_and_variance(name):
     rows = tables()[name]
     rows = rows * np.logspace(-3, 3, rows.shape[1]) + 1e6
     drawn = (
-        fit(np.c_[rows, np.full(len(rows), 0.1)], "trainer.held_out=0", "trainer.lr=0.002").sample(8000, seed=0).numpy()
+        fit(np.c_[rows, np.full(len(rows), 0.1)], "trainer.held_out=0", "trainer.lr=0.002")
+        .sample(8000, seed=0)
+        .numpy()
     )
     assert (drawn[:, -1] == 0.1).all()
     assert np.abs((drawn[:, :-1].mean(0) - rows.mean(0)) / rows.std(0)).max() < 0.1
@@ -79,13 +82,18 @@ def test_counts_and_bounded_columns_come_back_valid_and_in_proportion():
     z = low_rank(1500, 5, 2, noise=0.3)
     z /= z.std(0)
     rows = np.c_[
-        np.random.default_rng(0).poisson(np.exp(z[:, 0] / 2)), z[:, 1].clip(-0.5, 1), np.exp(z[:, 2]), z[:, 3:]
+        np.random.default_rng(0).poisson(np.exp(z[:, 0] / 2)),
+        z[:, 1].clip(-0.5, 1),
+        np.exp(z[:, 2]),
+        z[:, 3:],
     ]
     drawn = fit(rows).sample(4000, seed=0).numpy()
     assert (drawn[:, 0] % 1 == 0).all()
     assert (drawn[:, [0, 2]] >= 0).all()
     assert (drawn[:, 1].min(), drawn[:, 1].max()) == (-0.5, 1)
-    assert (drawn[:, :2] == [0, -0.5]).mean(0) == pytest.approx((rows[:, :2] == [0, -0.5]).mean(0), abs=0.04)
+    assert (drawn[:, :2] == [0, -0.5]).mean(0) == pytest.approx(
+        (rows[:, :2] == [0, -0.5]).mean(0), abs=0.04
+    )
 
 
 def test_gaps_are_filled_from_the_other_columns():
@@ -105,7 +113,10 @@ def test_gaps_are_filled_from_the_other_columns():
 def test_no_duplicate_or_group_lies_on_both_sides(pairs, hold_out, seed):
     values, groups = np.array([*pairs, (99, 99)]).T
     data = Dataset(
-        torch.tensor(values * 1.0)[:, None], None, hold_out=hold_out, groups=groups if hold_out == "group" else None
+        torch.tensor(values * 1.0)[:, None],
+        None,
+        hold_out=hold_out,
+        groups=groups if hold_out == "group" else None,
     )
     train, held = (index.numpy() for index in split(data, 0.3, rng(seed)))
     assert sorted([*train, *held]) == list(range(len(values)))
@@ -154,7 +165,12 @@ def test_a_data_frame_model_saves_and_loads(tmp_path):
 def test_images_come_back_in_their_shape():
     images = low_rank(100, 12).reshape(100, 3, 4)
     model = fit(torch.tensor(images).float())
-    assert model.sample(2).shape == model.impute(images[:2]).shape == model.score(images[:2], 1.0).shape == (2, 3, 4)
+    assert (
+        model.sample(2).shape
+        == model.impute(images[:2]).shape
+        == model.score(images[:2], 1.0).shape
+        == (2, 3, 4)
+    )
     torch.testing.assert_close(model.basis.T @ model.basis, torch.eye(3).double())
 
 
@@ -186,7 +202,9 @@ def test_rows_that_cannot_be_modelled_are_refused(rows, setting, message):
 
 def test_a_two_humped_column_that_follows_no_factor_keeps_its_humps():
     generator = np.random.default_rng(0)
-    rows = np.c_[low_rank(1500, 20), generator.choice([-3, 3], 1500) + 0.3 * generator.normal(size=1500)]
+    rows = np.c_[
+        low_rank(1500, 20), generator.choice([-3, 3], 1500) + 0.3 * generator.normal(size=1500)
+    ]
     drawn = fit(rows).sample(2000, seed=0)[:, -1]
     assert (drawn.abs() < 1.5).double().mean() < 0.02
 
@@ -200,15 +218,23 @@ def test_fit_works_inside_another_hydra_app():
 def test_smooth_curves_come_back_smooth():
     generator, x = np.random.default_rng(0), np.linspace(0, 1, 40)
     level, fall = generator.choice([2, 7], (2, 200, 1)) + 0.3 * generator.normal(size=(2, 200, 1))
-    rows = level * (1 - x) + np.exp(fall / 4) * x + 1e-3 * generator.normal(size=(200, 40)).cumsum(1).cumsum(1)
+    rows = (
+        level * (1 - x)
+        + np.exp(fall / 4) * x
+        + 1e-3 * generator.normal(size=(200, 40)).cumsum(1).cumsum(1)
+    )
     drawn = fit(rows).sample(500, seed=0).numpy()
-    assert np.median(np.abs(np.diff(drawn, 2)).max(1)) < 2 * np.median(np.abs(np.diff(rows, 2)).max(1))
+    assert np.median(np.abs(np.diff(drawn, 2)).max(1)) < 2 * np.median(
+        np.abs(np.diff(rows, 2)).max(1)
+    )
 
 
 def test_skewed_columns_do_not_pile_up_at_zero_and_rare_flags_keep_their_rate():
     flag = np.arange(1000) % 250 == 0
     rows = np.c_[np.exp(low_rank(1000, 12, 3)), flag]
-    samples = lowdiff.fit(rows, *TINY, "trainer.held_out=0", progress=False).sample(20_000, 0).numpy()
+    samples = (
+        lowdiff.fit(rows, *TINY, "trainer.held_out=0", progress=False).sample(20_000, 0).numpy()
+    )
     assert (samples[:, :-1] == 0).mean() < 0.005
     assert np.median(samples[:, :-1], 0) == pytest.approx(np.median(rows[:, :-1], 0), rel=0.25)
     assert samples[:, -1].mean() == pytest.approx(flag.mean(), rel=0.5)

@@ -14,14 +14,26 @@ from cases import QUIET, TINY, low_rank, program, run_in, shell
 
 from lowdiff.cli import train
 
-SETTINGS = [*QUIET, *TINY, "trainer.max_steps=300", "trainer.checks=6", "trainer.checkpoint_seconds=0.1"]
+SETTINGS = [
+    *QUIET,
+    *TINY,
+    "trainer.max_steps=300",
+    "trainer.checks=6",
+    "trainer.checkpoint_seconds=0.1",
+]
 
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     np.save(folder / "rows.npy", low_rank())
-    settings = ["data=file", f"data.path={folder / 'rows.npy'}", "data.normalize=false", "model.init=random", *SETTINGS]
+    settings = [
+        "data=file",
+        f"data.path={folder / 'rows.npy'}",
+        "data.normalize=false",
+        "model.init=random",
+        *SETTINGS,
+    ]
     run_in(folder / "run", *settings)
     return folder / "run", settings
 
@@ -41,7 +53,11 @@ def assert_resumes_to(folder, reference):
     train.main([f"resume={folder}"])
     for name in ("weights.safetensors", "samples.npy"):
         assert (folder / name).read_bytes() == (reference / name).read_bytes()
-    assert not [path.name for path in folder.iterdir() if path.name.startswith((".partial", "checkpoint", "error"))]
+    assert not [
+        path.name
+        for path in folder.iterdir()
+        if path.name.startswith((".partial", "checkpoint", "error"))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +100,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(halted, unbroken, tmp_path
     folder = Path(shutil.copytree(halted[0], tmp_path / "run"))
     before = (folder / "checkpoint.pt").read_bytes()
     done = shell(
-        "train", f"resume={folder}", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        "train",
+        f"resume={folder}",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
     )
     assert done.returncode == 1
     assert "File too large" in done.stderr
@@ -123,7 +141,9 @@ class Planted:
         (newer, [], "format version 99"),
     ],
 )
-def test_resuming_is_refused_with_the_reason(damage, overrides, message, halted, tmp_path, monkeypatch):
+def test_resuming_is_refused_with_the_reason(
+    damage, overrides, message, halted, tmp_path, monkeypatch
+):
     folder = Path(shutil.copytree(halted[0], tmp_path / "run"))
     monkeypatch.chdir(folder)
     if damage:

@@ -20,7 +20,11 @@ MIRRORED = [*TRAINED, "logger=wandb"]
 @pytest.fixture(scope="module")
 def mirrored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
-    grid = ["data.n=48,64,96", "latent=mixture,union", "data.latent_dim=1"]  # a union needs d above 1, and fails
+    grid = [
+        "data.n=48,64,96",
+        "latent=mixture,union",
+        "data.latent_dim=1",
+    ]  # a union needs d above 1, and fails
     assert "3 of 6 jobs failed" in sweep(folder, *MIRRORED, *grid)
     return folder
 
@@ -38,7 +42,10 @@ def test_each_job_is_its_own_run_in_the_sweeps_group(mirrored):
 
 def test_the_summary_run_holds_the_table_the_slopes_and_the_figures(mirrored):
     (run,) = offline_runs(mirrored)
-    assert (run.group, run.job_type) == (storage.read_json(mirrored / storage.SWEEP)["group"], "summary")
+    assert (run.group, run.job_type) == (
+        storage.read_json(mirrored / storage.SWEEP)["group"],
+        "summary",
+    )
     logged = [(row["data.n"], row["status"]) for row in run.table("results")]
     assert logged == [(int(row["data.n"]), row["status"]) for row in table(mirrored)]
     slopes = [float(row["slope"]) for row in table(mirrored, "slopes.csv")]
@@ -52,12 +59,23 @@ def test_every_name_on_the_dashboard_is_really_logged(mirrored, tmp_path):
     panels = [panel for part in section["panelBankConfig"]["sections"] for panel in part["panels"]]
     (run,), (run_set,) = offline_runs(mirrored / "0"), section["runSets"]
     config = {re.sub(r"^(\w+)", r"\1.value", key) for key in leaves(run.config)}
-    logged = {f"config:{key}" for key in config} | config | {name for row in run.history for name in row}
-    logged |= {f"{prefix}{name}" for name in run.summary for prefix in ("summary:", "summary_metrics.")}
+    logged = (
+        {f"config:{key}" for key in config} | config | {name for row in run.history for name in row}
+    )
+    logged |= {
+        f"{prefix}{name}" for name in run.summary for prefix in ("summary:", "summary_metrics.")
+    }
 
-    assert {panel["viewType"] for panel in panels} == {"Scatter Plot", "Bar Chart", "Run History Line Plot"}
+    assert {panel["viewType"] for panel in panels} == {
+        "Scatter Plot",
+        "Bar Chart",
+        "Run History Line Plot",
+    }
     for panel in (each["config"] for each in panels):
-        named = {*panel.get("metrics", ()), *(panel[key] for key in ("xAxis", "yAxis", "groupBy") if key in panel)}
+        named = {
+            *panel.get("metrics", ()),
+            *(panel[key] for key in ("xAxis", "yAxis", "groupBy") if key in panel),
+        }
         assert len(named) >= 2 and named <= logged
     assert ("config:data.value.n", "summary:score_error") in {
         (panel["config"].get("xAxis"), panel["config"].get("yAxis")) for panel in panels
@@ -86,8 +104,16 @@ def test_a_run_mirrors_its_figures(tmp_path):
 def test_pictures_of_a_users_rows_go_up_only_when_asked(tmp_path, upload):
     rng = np.random.default_rng(0)
     np.save(tmp_path / "rows.npy", rng.normal(size=(60, 2)) @ rng.normal(size=(2, 5)))
-    own = ["data=file", f"data.path={tmp_path}/rows.npy", "trainer.max_steps=2", "metrics=fast", "samples.n=8"]
-    assert lowdiff_train(*own, f"logger.upload_data={upload}", f"hydra.run.dir={tmp_path}/run") is None
+    own = [
+        "data=file",
+        f"data.path={tmp_path}/rows.npy",
+        "trainer.max_steps=2",
+        "metrics=fast",
+        "samples.n=8",
+    ]
+    assert (
+        lowdiff_train(*own, f"logger.upload_data={upload}", f"hydra.run.dir={tmp_path}/run") is None
+    )
     (run,) = offline_runs(tmp_path / "run")
     files = list((run.folder / "files").rglob("*.*"))
     pictures = (tmp_path / "run" / storage.REPORT).read_text().count("<img")

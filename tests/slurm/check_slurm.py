@@ -34,7 +34,13 @@ NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
 PartitionName=debug Nodes=ALL Default=YES PriorityTier=1 State=UP
 PartitionName=urgent Nodes=ALL PriorityTier=2 State=UP
 """
-JOBS = [*TRAINED, "seed=0,1", "trainer.max_steps=3000", "trainer.checks=30", "trainer.checkpoint_seconds=0.5"]
+JOBS = [
+    *TRAINED,
+    "seed=0,1",
+    "trainer.max_steps=3000",
+    "trainer.checks=30",
+    "trainer.checkpoint_seconds=0.5",
+]
 
 
 @contextmanager
@@ -52,11 +58,13 @@ def output(*command):
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster(tmp_path_factory):
-    assert [name for _, name in socket.if_nameindex() if output("ip", "-o", "address", "show", name)] == ["lo"], (
-        "Run this through scripts/test-slurm, which keeps Slurm off the network."
-    )
+    assert [
+        name for _, name in socket.if_nameindex() if output("ip", "-o", "address", "show", name)
+    ] == ["lo"], "Run this through scripts/test-slurm, which keeps Slurm off the network."
     root = tmp_path_factory.mktemp("slurm")
-    (root / "slurm.conf").write_text(CONF.format(root=root, host=socket.gethostname().partition(".")[0]))
+    (root / "slurm.conf").write_text(
+        CONF.format(root=root, host=socket.gethostname().partition(".")[0])
+    )
     (root / "munge.key").write_bytes(os.urandom(128))
     (root / "munge.key").chmod(0o600)
     for name in ("state", "spool"):
@@ -64,8 +72,13 @@ def cluster(tmp_path_factory):
     files = [f"--{name}-file={root}/munge.{name}" for name in ("key", "pid", "seed")]
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLURM_CONF", str(root / "slurm.conf"))
-        log = {"stdout": stack.enter_context((root / "daemons.log").open("w")), "stderr": subprocess.STDOUT}
-        stack.enter_context(running("munged", "-F", "-f", f"--socket={root}/munge.sock", *files, **log))
+        log = {
+            "stdout": stack.enter_context((root / "daemons.log").open("w")),
+            "stderr": subprocess.STDOUT,
+        }
+        stack.enter_context(
+            running("munged", "-F", "-f", f"--socket={root}/munge.sock", *files, **log)
+        )
         wait_for((root / "munge.sock").exists, 20)
         stack.enter_context(running("slurmctld", "-D", "-c", **log))
         stack.enter_context(running("slurmd", "-D", **log))
@@ -90,9 +103,13 @@ def test_pre_empted_jobs_continue_from_their_checkpoints_to_the_results_of_a_pla
 
     assert sweep(tmp_path / "plain", *JOBS) is None
     for job, history in zip(jobs, saved, strict=True):
-        assert history and storage.read_history(job)[: len(history)] == history  # with the very same seconds
+        assert (
+            history and storage.read_history(job)[: len(history)] == history
+        )  # with the very same seconds
         assert numbers(job) == numbers(tmp_path / "plain" / job.name)
-        assert (job / storage.SAMPLES).read_bytes() == (tmp_path / "plain" / job.name / storage.SAMPLES).read_bytes()
+        assert (job / storage.SAMPLES).read_bytes() == (
+            tmp_path / "plain" / job.name / storage.SAMPLES
+        ).read_bytes()
     assert [row["status"] for row in table(tmp_path / "slurm")] == ["finished"] * 2
 
 

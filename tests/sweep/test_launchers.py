@@ -4,7 +4,17 @@ import subprocess
 import psutil
 import pytest
 from hydra.core.utils import JobReturn
-from sweep_folders import COMMAND, EXACT, TRAINED, lowdiff_train, numbers, skip_drawing, sweep, table, wait_for
+from sweep_folders import (
+    COMMAND,
+    EXACT,
+    TRAINED,
+    lowdiff_train,
+    numbers,
+    skip_drawing,
+    sweep,
+    table,
+    wait_for,
+)
 
 from lowdiff import storage
 from lowdiff.run import fit
@@ -24,7 +34,9 @@ def test_a_stopped_parallel_sweep_leaves_no_worker_and_resumes_to_the_same_resul
     command = [*COMMAND, "-m", *JOBS, *launcher, f"hydra.sweep.dir={folder}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            wait_for(lambda: (folder / "2" / storage.CHECKPOINT).exists() or process.poll() is not None)
+            wait_for(
+                lambda: (folder / "2" / storage.CHECKPOINT).exists() or process.poll() is not None
+            )
             workers = psutil.Process(process.pid).children(recursive=True)
         finally:
             process.terminate()
@@ -32,7 +44,12 @@ def test_a_stopped_parallel_sweep_leaves_no_worker_and_resumes_to_the_same_resul
     assert process.returncode == 128 + signal.SIGTERM
     assert f"resume={folder} hydra/launcher=parallel" in said
     assert len(workers) >= 2 and any(storage.is_finished(folder / job) for job in "01")
-    wait_for(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in workers), 30)
+    wait_for(
+        lambda: (
+            not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in workers)
+        ),
+        30,
+    )
 
     assert lowdiff_train(f"resume={folder}") is None
     assert sweep(tmp_path / "serial", *JOBS) is None
@@ -46,7 +63,9 @@ def test_ctrl_c_ends_the_whole_sweep_and_leaves_it_resumable(tmp_path, monkeypat
         patch.setattr(
             fit.Fit,
             "run",
-            lambda fit, *a: signal.raise_signal(signal.SIGINT) if fit.config["seed"] else run(fit, *a),
+            lambda fit, *a: (
+                signal.raise_signal(signal.SIGINT) if fit.config["seed"] else run(fit, *a)
+            ),
         )
         assert sweep(tmp_path, *EXACT, "seed=0,1,2") == 128 + signal.SIGINT
     assert [storage.is_finished(tmp_path / job) for job in "012"] == [True, False, False]
@@ -81,7 +100,9 @@ def test_a_job_whose_process_dies_costs_only_itself(tmp_path):
 def test_the_cores_are_shared_out_by_the_jobs_threads(tmp_path, monkeypatch):
     launchers = []
     monkeypatch.setattr("joblib.cpu_count", lambda: 8)
-    monkeypatch.setattr("lowdiff.sweep.sweeper.launch", lambda launcher, batch: launchers.append(launcher))
+    monkeypatch.setattr(
+        "lowdiff.sweep.sweeper.launch", lambda launcher, batch: launchers.append(launcher)
+    )
     sweep(tmp_path / "a", *EXACT, "threads=4", "hydra/launcher=parallel")
     assert launchers[-1].joblib["n_jobs"] == 2
     sweep(tmp_path / "b", *EXACT, "threads=4", "hydra/launcher=slurm")

@@ -29,7 +29,9 @@ def no_figures(monkeypatch):
 def trainings(monkeypatch):
     """The seeds of the fits that really train."""
     seeds, run = [], fit.Fit.run
-    monkeypatch.setattr(fit.Fit, "run", lambda fit, *a: seeds.append(fit.config["seed"]) or run(fit, *a))
+    monkeypatch.setattr(
+        fit.Fit, "run", lambda fit, *a: seeds.append(fit.config["seed"]) or run(fit, *a)
+    )
     return seeds
 
 
@@ -51,7 +53,17 @@ def test_a_study_joins_its_grids_and_runs_a_shared_config_once(tmp_path, own_stu
 
 
 def test_the_command_line_wins_over_a_studys_grid(tmp_path, own_study):
-    assert sweep(tmp_path / "s", *own_study, "schedule.t0=0.5", "seed=3,4", "latent=cube", "grids=first,third") is None
+    assert (
+        sweep(
+            tmp_path / "s",
+            *own_study,
+            "schedule.t0=0.5",
+            "seed=3,4",
+            "latent=cube",
+            "grids=first,third",
+        )
+        is None
+    )
     configs = [storage.read_config(tmp_path / "s" / row["job"]) for row in table(tmp_path / "s")]
     assert [(c["schedule"]["t0"], c["seed"], c["options"]["latent"]) for c in configs] == [
         (0.5, 3, "cube"),
@@ -68,12 +80,24 @@ def test_a_key_goes_to_the_options_that_have_it(tmp_path):
     ]
 
 
-def test_jobs_that_differ_only_after_training_train_once_and_match_a_single_run(tmp_path, trainings):
-    assert sweep(tmp_path / "s", *TRAINED, "seed=0,1", "sampler=multistep,ddpm", "sampler.steps=5") is None
+def test_jobs_that_differ_only_after_training_train_once_and_match_a_single_run(
+    tmp_path, trainings
+):
+    assert (
+        sweep(tmp_path / "s", *TRAINED, "seed=0,1", "sampler=multistep,ddpm", "sampler.steps=5")
+        is None
+    )
     assert trainings == [0, 1]
-    assert lowdiff_train(*TRAINED, "seed=1", "sampler=ddpm", "sampler.steps=5", f"hydra.run.dir={tmp_path}/one") is None
+    assert (
+        lowdiff_train(
+            *TRAINED, "seed=1", "sampler=ddpm", "sampler.steps=5", f"hydra.run.dir={tmp_path}/one"
+        )
+        is None
+    )
     assert numbers(tmp_path / "s/3") == numbers(tmp_path / "one")
-    assert (tmp_path / "s/3/samples.npy").read_bytes() == (tmp_path / "one/samples.npy").read_bytes()
+    assert (tmp_path / "s/3/samples.npy").read_bytes() == (
+        tmp_path / "one/samples.npy"
+    ).read_bytes()
 
 
 def test_a_failed_job_costs_only_itself_and_the_exit_code_says_so(tmp_path, capsys):
@@ -106,7 +130,10 @@ def test_resume_runs_only_what_is_missing_also_in_a_moved_folder(tmp_path, train
 
 
 def test_a_sweep_can_start_from_a_runs_config(tmp_path):
-    assert lowdiff_train(*EXACT, "latent=ring", "latent.modes=3", f"hydra.run.dir={tmp_path}/one") is None
+    assert (
+        lowdiff_train(*EXACT, "latent=ring", "latent.modes=3", f"hydra.run.dir={tmp_path}/one")
+        is None
+    )
     assert sweep(tmp_path / "s", f"rerun={tmp_path}/one", "seed=0,1") is None
     assert numbers(tmp_path / "s/0") == numbers(tmp_path / "one") != numbers(tmp_path / "s/1")
 
@@ -124,7 +151,9 @@ def test_resume_takes_no_code_from_the_folder(tmp_path):
 
     manifest = storage.read_json(tmp_path / "s" / storage.SWEEP)
     shutil.copytree(job, tmp_path / "outside")
-    (tmp_path / "s" / storage.SWEEP).write_text(json.dumps(manifest | {"jobs": [{"name": "../outside"}]}))
+    (tmp_path / "s" / storage.SWEEP).write_text(
+        json.dumps(manifest | {"jobs": [{"name": "../outside"}]})
+    )
     assert "lies outside" in lowdiff_train(f"resume={tmp_path / 's'}")
 
 
@@ -164,6 +193,8 @@ def test_a_study_needs_a_sweep(tmp_path):
 
 def test_hydras_search_for_plugins_stays_light():
     code = "import sys, lowdiff.cli.train, lowdiff.config as c; c.compose(); print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    modules = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert "hydra_plugins.lowdiff_sweeper" in modules
     assert not {"torch", "pandas", "wandb"} & set(modules)

@@ -54,7 +54,9 @@ FORMS = {
     "trailing separator on one row": CLEAN.replace("7\n", "7,\n"),
     "totals and a footnote": CLEAN + "Total,4.5,2003.625,19\n\nSource: us\n",
     "line break in a label": CLEAN.replace("x,", '"x,\n1",'),
-    "labels that float accepts": CLEAN.replace("x,", "20_1,").replace("y,", "20_2,").replace("z,", "inf,"),
+    "labels that float accepts": CLEAN.replace("x,", "20_1,")
+    .replace("y,", "20_2,")
+    .replace("z,", "inf,"),
 }
 
 
@@ -71,7 +73,10 @@ REFUSALS = {
     "word in first row": (CLEAN.replace("1.5", "?"), r"'\?' in line 2, column 'a'"),
     "column of percentages": ("a,b\n1.5,5%\n2.5,6%\n", "'5%' in line 2, column 'b'"),
     "infinity": (CLEAN.replace("4.5", "1e999"), "line 4, column 'b' is infinite"),
-    "short row": (CLEAN.replace(",7", ""), "line 3 .* has 3 cells, but line 1 has 4.*data.separator"),
+    "short row": (
+        CLEAN.replace(",7", ""),
+        "line 3 .* has 3 cells, but line 1 has 4.*data.separator",
+    ),
     "long row": (CLEAN.replace("2.5", "2,5"), "line 3 .* has 5 cells"),
     "unquoted decimal commas": ("a,b,c\n1,5,2,7,3,1\n4,2,8,5,6,9\n", "line 1 .* has 3 cells"),
     "open quote": (CLEAN.replace("y", '"y'), "line 3.*quotation"),
@@ -79,7 +84,10 @@ REFUSALS = {
     "doubtful point": ("a;b\n1.234;5\n2.345;7\n", "'1.234' in line 2.*data.decimal"),
     "two decimal marks": (EUROPEAN.replace("4,5", "4.5"), "'4.5' in line 4.*data.decimal"),
     "repeated header": (CLEAN + CLEAN, "'a' in line 5"),
-    "doubtful header": (lines([[907, 311, 555, 212, 870, 404], *NOISE]), "line 1.*data.header=true"),
+    "doubtful header": (
+        lines([[907, 311, 555, 212, 870, 404], *NOISE]),
+        "line 1.*data.header=true",
+    ),
     "two headers": (lines(["abcdef", range(850, 856), *NOISE]), "line 1.*line 2.*data.header"),
     "header only": (HEAD, "no rows of data"),
     "no numbers": ("a,b\nx,y\nz,w\n", "No column of numbers"),
@@ -127,7 +135,9 @@ def test_a_header_of_numbers_is_recognised(read, names, title, units):
     assert np.array_equal(table.values, NOISE)
 
 
-@pytest.mark.parametrize("rows", [NOISE, np.sort(NOISE), (NOISE * 9).round(), np.vstack([np.zeros(6), NOISE])])
+@pytest.mark.parametrize(
+    "rows", [NOISE, np.sort(NOISE), (NOISE * 9).round(), np.vstack([np.zeros(6), NOISE])]
+)
 def test_a_first_row_like_the_others_is_data(read, rows):
     table = read(lines(rows))
     assert table.layout.names is None
@@ -152,7 +162,11 @@ def test_columns_without_measurements_are_left_out_and_named(read):
 
 def test_unnamed_columns_go_by_position_and_repeated_names_are_told_apart(read):
     assert np.array_equal(read(lines(NOISE), columns=[4, 0]).values, NOISE[:, [4, 0]])
-    assert read(lines([["a", "a", "", "b", "c", "d"], *NOISE])).layout.names[:3] == ["a", "a (2)", "column 2"]
+    assert read(lines([["a", "a", "", "b", "c", "d"], *NOISE])).layout.names[:3] == [
+        "a",
+        "a (2)",
+        "column 2",
+    ]
 
 
 def test_rows_with_gaps_stay_and_aside_follows_them(read):
@@ -169,7 +183,9 @@ def test_a_word_does_not_turn_measurements_aside_into_classes(read):
     assert read(CLEAN.replace("7", "7b"), aside=["c"]).aside["c"].tolist() == ["3", "7b", "9"]
 
 
-@pytest.mark.parametrize("limit", ["MAX_TEXT_ROWS", "MAX_COLUMNS", "MAX_TEXT_CELLS", "MAX_TEXT_BYTES"])
+@pytest.mark.parametrize(
+    "limit", ["MAX_TEXT_ROWS", "MAX_COLUMNS", "MAX_TEXT_CELLS", "MAX_TEXT_BYTES"]
+)
 def test_limits_hold_for_the_unpacked_file(tmp_path, monkeypatch, limit):
     path = tmp_path / "table.CSV.gz"
     path.write_bytes(gzip.compress(CLEAN.encode()))
@@ -204,7 +220,9 @@ CELLS = [
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(
     rows=st.integers(1, 5).flatmap(
-        lambda width: st.lists(st.lists(st.sampled_from(CELLS), min_size=width - 1, max_size=width), max_size=8)
+        lambda width: st.lists(
+            st.lists(st.sampled_from(CELLS), min_size=width - 1, max_size=width), max_size=8
+        )
     ),
     separator=st.sampled_from(",;\t "),
     header=st.sampled_from(["auto", True, False, 2]),

@@ -22,7 +22,9 @@ def test_a_float32_array_is_not_copied_and_keeps_its_shape():
     table = read_table(images)
     assert np.shares_memory(table.values, images)
     assert table.values.shape == (8, 4)
-    assert Layout(**json.loads(json.dumps(dataclasses.asdict(table.layout)))) == Layout(None, None, [2, 2])
+    assert Layout(**json.loads(json.dumps(dataclasses.asdict(table.layout)))) == Layout(
+        None, None, [2, 2]
+    )
 
 
 def test_arrays_lose_only_empty_rows_and_columns_and_are_left_untouched():
@@ -139,7 +141,9 @@ class Trap:
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz", ".pt"])
 def test_loading_runs_no_code(tmp_path, suffix):
-    save = {".npy": np.save, ".npz": np.savez, ".pt": lambda path, rows: torch.save(rows, path)}[suffix]
+    save = {".npy": np.save, ".npz": np.savez, ".pt": lambda path, rows: torch.save(rows, path)}[
+        suffix
+    ]
     save(tmp_path / f"trap{suffix}", np.array([[Trap(tmp_path / "sprung")]]))
     with pytest.raises(InputError):
         read_table(tmp_path / f"trap{suffix}")
@@ -169,4 +173,7 @@ for name in ("rows.csv", "rows.npy"):
     read_table(name)
 print({"pandas", "pyarrow", "openpyxl", "torch"} & set(sys.modules))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+        == "set()\n"
+    )

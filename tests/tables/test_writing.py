@@ -58,7 +58,9 @@ def test_any_names_and_numbers_survive_text(tmp_path_factory, names, row, suffix
 
 
 def test_csv_has_no_formulas_and_no_needless_decimals(tmp_path):
-    write_rows(tmp_path / "rows.csv", [[[10.0, 0.05, -3.0]]], 1, Layout(["=A1", "-5", "-x"], None, [3]))
+    write_rows(
+        tmp_path / "rows.csv", [[[10.0, 0.05, -3.0]]], 1, Layout(["=A1", "-5", "-x"], None, [3])
+    )
     assert (tmp_path / "rows.csv").read_text() == "'=A1,-5,'-x\n10,0.05,-3\n"
 
 
@@ -91,7 +93,10 @@ def fill(tmp_path, source, layout=MODEL, draws=1, out="out.csv", **options):
         (tmp_path / "in.csv").write_text(source)
         source = tmp_path / "in.csv"
     table = read_for_filling(source, layout, **options)
-    table.write(tmp_path / out, np.zeros((draws, *table.values.shape)) + np.arange(draws)[:, None, None] + 0.5)
+    table.write(
+        tmp_path / out,
+        np.zeros((draws, *table.values.shape)) + np.arange(draws)[:, None, None] + 0.5,
+    )
     return table, tmp_path / out
 
 
@@ -128,7 +133,10 @@ def test_draws_repeat_the_table(tmp_path):
     assert out.read_text() == "draw,name,a,b\n0,x,1.25,0.5\n0,y,0.5,2\n1,x,1.25,1.5\n1,y,1.5,2\n"
     parquet = fill(tmp_path, text, draws=2, out="out.parquet")[1]
     assert pd.read_parquet(parquet).to_dict() == pd.read_csv(out).to_dict()
-    assert np.load(fill(tmp_path, text, draws=2, out="out.npy")[1])[1].tolist() == [[1.25, 1.5], [1.5, 2]]
+    assert np.load(fill(tmp_path, text, draws=2, out="out.npy")[1])[1].tolist() == [
+        [1.25, 1.5],
+        [1.5, 2],
+    ]
 
 
 def test_filling_an_array_keeps_its_shape_and_other_columns(tmp_path):
@@ -137,8 +145,15 @@ def test_filling_an_array_keeps_its_shape_and_other_columns(tmp_path):
     layout = Layout(None, None, [3])
     expected = images.copy()
     expected[1] = [[0.5, 0.5], [0.5, np.nan]]
-    np.testing.assert_array_equal(np.load(fill(tmp_path, images, layout, out="one.npy", aside=[3])[1]), expected)
-    assert np.load(fill(tmp_path, images, layout, 3, "three.npy", aside=[3])[1]).shape == (3, 7, 2, 2)
+    np.testing.assert_array_equal(
+        np.load(fill(tmp_path, images, layout, out="one.npy", aside=[3])[1]), expected
+    )
+    assert np.load(fill(tmp_path, images, layout, 3, "three.npy", aside=[3])[1]).shape == (
+        3,
+        7,
+        2,
+        2,
+    )
     text = fill(tmp_path, images, layout, aside=[3])[1]
     np.testing.assert_array_equal(np.genfromtxt(text, delimiter=","), expected.reshape(7, 4))
 

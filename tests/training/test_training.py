@@ -21,7 +21,9 @@ def test_a_random_basis_finds_the_subspace_and_is_orthonormal_at_every_step(monk
         return V
 
     monkeypatch.setattr(score_module, "basis_step", watched)
-    case = fitted("data.n=3000", "data.ambient_dim=200", "data.latent_dim=3", "trainer.max_steps=300")
+    case = fitted(
+        "data.n=3000", "data.ambient_dim=200", "data.latent_dim=3", "trainer.max_steps=300"
+    )
     assert len(gaps) >= 100
     assert max(gaps) < 1e-5
     assert case.model.record.history[0]["subspace_error"] > 1e-3
@@ -31,7 +33,8 @@ def test_a_random_basis_finds_the_subspace_and_is_orthonormal_at_every_step(monk
 
 def test_the_default_network_is_several_times_as_accurate_as_the_literal_one():
     scaled, literal = (
-        fitted(f"network={name}", "data.ambient_dim=16", "trainer.max_steps=250") for name in ("scaled", "relu")
+        fitted(f"network={name}", "data.ambient_dim=16", "trainer.max_steps=250")
+        for name in ("scaled", "relu")
     )
     assert 3 * score_error(scaled, 4096)["score_error"] < score_error(literal, 4096)["score_error"]
 
@@ -56,14 +59,19 @@ def test_held_out_loss_picks_the_weights_unless_the_last_are_asked_for():
         "trainer.weight_decay=0",
     ]
     best, final = (
-        fitted(*settings, f"trainer.keep={keep}").model.record.facts["training"] for keep in ("best", "last")
+        fitted(*settings, f"trainer.keep={keep}").model.record.facts["training"]
+        for keep in ("best", "last")
     )
     assert best["kept_step"] < final["kept_step"] == 300
     assert best["held_out_loss"] < final["held_out_loss"]
 
 
 @pytest.mark.parametrize(
-    "settings", ["data.n=1 data.ambient_dim=5 data.latent_dim=2", "data.n=9 data.ambient_dim=1 data.latent_dim=1"]
+    "settings",
+    [
+        "data.n=1 data.ambient_dim=5 data.latent_dim=2",
+        "data.n=9 data.ambient_dim=1 data.latent_dim=1",
+    ],
 )
 def test_the_smallest_problems_train(settings):
     case = fitted(*TINY, *settings.split())
@@ -92,13 +100,33 @@ def test_a_step_never_reads_a_tensor_on_the_host(monkeypatch):
     monkeypatch.setattr(score_module.ScoreModule, "training_step", recorded)
     fitted(*TINY, "data.n=100", "data.ambient_dim=6", "model.basis_steps=30")
     assert {"addmm", "linalg_qr"} <= seen
-    assert not seen & {"_local_scalar_dense", "item", "nonzero", "_linalg_check_errors", "masked_select", "equal"}
+    assert not seen & {
+        "_local_scalar_dense",
+        "item",
+        "nonzero",
+        "_linalg_check_errors",
+        "masked_select",
+        "equal",
+    }
 
 
 def test_weights_that_only_memorise_a_gaussian_lose_to_the_untrained_network():
-    common = ["model.init=pca", "data.n=200", "data.ambient_dim=8", "trainer.held_out=0.5", "trainer.checks=1"]
+    common = [
+        "model.init=pca",
+        "data.n=200",
+        "data.ambient_dim=8",
+        "trainer.held_out=0.5",
+        "trainer.checks=1",
+    ]
     common += ["trainer.max_steps=200", "lipschitz.strength=0"]
-    chosen, last = (fitted(*common, "latent=gaussian", f"trainer.keep={keep}") for keep in ("best", "last"))
+    chosen, last = (
+        fitted(*common, "latent=gaussian", f"trainer.keep={keep}") for keep in ("best", "last")
+    )
     assert chosen.model.record.facts["training"]["kept_step"] == 0
     assert score_error(chosen, 2048)["score_error"] < 0.5 * score_error(last, 2048)["score_error"]
-    assert fitted(*common, "latent=ring", "data.latent_dim=2").model.record.facts["training"]["kept_step"] == 200
+    assert (
+        fitted(*common, "latent=ring", "data.latent_dim=2").model.record.facts["training"][
+            "kept_step"
+        ]
+        == 200
+    )

@@ -21,17 +21,30 @@ def main(argv: Sequence[str] | None = None) -> None:
     with command("lowdiff-dashboard"):
         arguments = Arguments(__doc__, argv)
         out, entity = arguments.text("out"), arguments.text("entity")
-        require(arguments.overrides, "Give a sweep's folder, as in lowdiff-dashboard outputs/my-sweep.")
+        require(
+            arguments.overrides, "Give a sweep's folder, as in lowdiff-dashboard outputs/my-sweep."
+        )
         online = tracker.logged_in() and tracker.mode() == "online"
-        require(out or online, "Saving a dashboard needs W&B online: run `wandb login`, or write it with out=FILE.")
+        require(
+            out or online,
+            "Saving a dashboard needs W&B online: run `wandb login`, or write it with out=FILE.",
+        )
         from lowdiff.sweep.analysis.dashboard import workspace
         from lowdiff.sweep.analysis.results import read_results
 
         results = read_results([Path(each) for each in arguments.overrides])
-        loggers = [storage.read_config(results.folders[row])["logger"] for row in results.finished.index]
+        loggers = [
+            storage.read_config(results.folders[row])["logger"] for row in results.finished.index
+        ]
         loggers = [logger for logger in loggers if logger["wandb"] and logger.get("group")]
-        require(loggers, "No finished job of a sweep here has logger=wandb, so a dashboard would be empty.")
-        groups, project = list(dict.fromkeys(logger["group"] for logger in loggers)), loggers[0]["project"]
+        require(
+            loggers,
+            "No finished job of a sweep here has logger=wandb, so a dashboard would be empty.",
+        )
+        groups, project = (
+            list(dict.fromkeys(logger["group"] for logger in loggers)),
+            loggers[0]["project"],
+        )
         entity = entity or loggers[0]["entity"]
         if out:
             view = workspace(results, entity or "", project, groups)._to_model()
@@ -41,6 +54,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         import wandb
 
         try:
-            print(workspace(results, entity or str(wandb.Api().default_entity), project, groups).save().url)
+            print(
+                workspace(results, entity or str(wandb.Api().default_entity), project, groups)
+                .save()
+                .url
+            )
         except Exception as error:
             raise LowdiffError(f"W&B did not save the dashboard: {error}") from error

@@ -19,7 +19,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     with command("lowdiff-evaluate"):
         arguments = Arguments(__doc__, argv)
         run = Path(arguments.text("run", "outputs/my-run"))
-        out = Path(arguments.text("out") or run / "evaluations" / f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}")
+        out = Path(
+            arguments.text("out") or run / "evaluations" / f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}"
+        )
         from lowdiff.run.job import reevaluate
 
         print(table(reevaluate(run, out, arguments.overrides, arguments.config_dir)))

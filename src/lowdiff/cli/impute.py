@@ -23,20 +23,34 @@ from lowdiff.errors import require
 def main(argv: Sequence[str] | None = None) -> None:
     with command("lowdiff-impute"):
         arguments = Arguments(__doc__, argv)
-        run, path = Path(arguments.text("run", "outputs/my-run")), Path(arguments.text("path", "gaps.csv"))
+        run, path = (
+            Path(arguments.text("run", "outputs/my-run")),
+            Path(arguments.text("path", "gaps.csv")),
+        )
         out, overwrite = Path(arguments.text("out", "filled.csv")), arguments.flag("overwrite")
         matrix, noise_std = arguments.text("matrix"), arguments.number("noise_std", 0.0, float)
         require(matrix or not noise_std, "noise_std would be ignored: it needs matrix=FILE.")
         y, reading = arguments.labels(), _reading(arguments)
         draws, level = arguments.number("draws", None), arguments.number("interval", None, float)
-        require(level is None or 0 < level <= 0.99, f"interval must be above 0 and at most 0.99, not {level}.")
         require(
-            level is None or not (draws or matrix), "interval goes with the best guess: leave out draws and matrix."
+            level is None or 0 < level <= 0.99,
+            f"interval must be above 0 and at most 0.99, not {level}.",
+        )
+        require(
+            level is None or not (draws or matrix),
+            "interval goes with the best guess: leave out draws and matrix.",
         )
         ends = [out.with_suffix(f".{end}{out.suffix}") for end in ("low", "high") if level]
         settings = {"seed": arguments.number("seed", None)}
-        settings |= {key: value for key in ("particles", "steps") if (value := arguments.number(key, None)) is not None}
-        require(not arguments.overrides, f"{' '.join(arguments.overrides)}: not a setting of this command.")
+        settings |= {
+            key: value
+            for key in ("particles", "steps")
+            if (value := arguments.number(key, None)) is not None
+        }
+        require(
+            not arguments.overrides,
+            f"{' '.join(arguments.overrides)}: not a setting of this command.",
+        )
         from lowdiff.run.parts import load
         from lowdiff.tables import Layout, check_output, read_for_filling, write_rows
 
@@ -48,14 +62,21 @@ def main(argv: Sequence[str] | None = None) -> None:
             M = read_for_filling(Path(matrix), model.layout).values
             table = read_for_filling(path, Layout(None, None, [len(M)]), aside=aside, **reading)
             rows = model.given_measurements(
-                M, table.values, noise_std, draws=1 if draws is None else draws, y=y or table.aside or None, **settings
+                M,
+                table.values,
+                noise_std,
+                draws=1 if draws is None else draws,
+                y=y or table.aside or None,
+                **settings,
             )
             flat = rows.flatten(0, 1).flatten(1).numpy()
             write_rows(out, [flat], len(flat), model.layout, overwrite)
             done = f"Drew {len(table.values):,} rows"
         else:
             table = read_for_filling(path, model.layout, aside=aside, **reading)
-            table = replace(table, values=model.rows(table.values, gaps=True).numpy().astype(table.values.dtype))
+            table = replace(
+                table, values=model.rows(table.values, gaps=True).numpy().astype(table.values.dtype)
+            )
             settings["y"] = y or table.aside or None
             filled = model.impute(table.values, draws=draws, **settings).numpy()
             bounds = model.interval(table.values, level, **settings).numpy() if level else ()
@@ -69,10 +90,14 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _reading(arguments: Arguments) -> dict[str, Any]:
     options = {
-        key: value for key in ("header", "separator", "decimal", "key") if (value := arguments.text(f"data.{key}"))
+        key: value
+        for key in ("header", "separator", "decimal", "key")
+        if (value := arguments.text(f"data.{key}"))
     }
     if header := options.get("header"):
         options["header"] = (
-            int(header) if header.isdecimal() else {"true": True, "false": False}.get(header.lower(), header)
+            int(header)
+            if header.isdecimal()
+            else {"true": True, "false": False}.get(header.lower(), header)
         )
     return options

@@ -28,7 +28,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         from lowdiff.sweep.analysis.results import read_results
         from lowdiff.sweep.study import read_study
 
-        study = compose([f"experiment={experiment}"], arguments.config_dir).get("study") if experiment else None
+        study = (
+            compose([f"experiment={experiment}"], arguments.config_dir).get("study")
+            if experiment
+            else None
+        )
         results = read_results(folders, read_study(study) if study else None)
         if out is None and len(folders) == 1 and not (folders[0] / storage.CONFIG).exists():
             folder = folders[0]

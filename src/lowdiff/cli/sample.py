@@ -22,10 +22,16 @@ from lowdiff.errors import InputError
 def main(argv: Sequence[str] | None = None) -> None:
     with command("lowdiff-sample"):
         arguments = Arguments(__doc__, argv)
-        run, out = Path(arguments.text("run", "outputs/my-run")), Path(arguments.text("out", "rows.csv"))
+        run, out = (
+            Path(arguments.text("run", "outputs/my-run")),
+            Path(arguments.text("out", "rows.csv")),
+        )
         n, seed = arguments.number("n", 1000), arguments.number("seed", None)
         overwrite, y = arguments.flag("overwrite"), arguments.labels()
-        reward, strength = _function(arguments.text("reward")), arguments.number("strength", 1.0, float)
+        reward, strength = (
+            _function(arguments.text("reward")),
+            arguments.number("strength", 1.0, float),
+        )
         from lowdiff.errors import require_disk
         from lowdiff.run.parts import load
         from lowdiff.tables import check_output, write_rows
@@ -46,4 +52,6 @@ def _function(name: str | None) -> Any:
     try:
         return resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"reward={name} does not name a function, as module.function does: {error}") from error
+        raise InputError(
+            f"reward={name} does not name a function, as module.function does: {error}"
+        ) from error

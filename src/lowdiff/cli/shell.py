@@ -18,7 +18,9 @@ from lowdiff.errors import InputError, LowdiffError, require
 def command(name: str) -> Iterator[None]:
     """Run a command's body. What users can mend ends in one line; anything else is a bug, with its traceback."""
     warnings.formatwarning = lambda message, *_, **__: f"{name}: warning: {message}\n"
-    gc.set_threshold(100_000)  # importing torch makes millions of objects, which the default keeps scanning
+    gc.set_threshold(
+        100_000
+    )  # importing torch makes millions of objects, which the default keeps scanning
     try:
         yield
     except (LowdiffError, OSError) as error:
@@ -34,9 +36,13 @@ class Arguments:
     """A command's own `key=value` arguments. The others are overrides for the run's config."""
 
     def __init__(self, description: str | None, argv: Sequence[str] | None) -> None:
-        parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+        parser = argparse.ArgumentParser(
+            description=description, formatter_class=argparse.RawTextHelpFormatter
+        )
         parser.add_argument("settings", nargs="*", metavar="key=value")
-        parser.add_argument("--config-dir", metavar="DIR", help="the folder of your own config options")
+        parser.add_argument(
+            "--config-dir", metavar="DIR", help="the folder of your own config options"
+        )
         parsed = parser.parse_intermixed_args(at_home(argv))
         self.overrides: list[str] = parsed.settings
         self.config_dir: str | None = parsed.config_dir
@@ -52,7 +58,9 @@ class Arguments:
         try:
             return default if value is None else kind(value)
         except ValueError:
-            raise InputError(f"{key} must be a {'whole ' * (kind is int)}number, not {value!r}.") from None
+            raise InputError(
+                f"{key} must be a {'whole ' * (kind is int)}number, not {value!r}."
+            ) from None
 
     def flag(self, key: str) -> bool:
         value = (self.text(key) or "false").lower()
@@ -62,13 +70,18 @@ class Arguments:
     def labels(self) -> Any:
         """Take `y=VALUE`, or every `y.NAME=VALUE`."""
         keys = [each.partition("=")[0] for each in self.overrides if each.startswith("y.")]
-        return {key.removeprefix("y."): self.text(key) for key in dict.fromkeys(keys)} or self.text("y")
+        return {key.removeprefix("y."): self.text(key) for key in dict.fromkeys(keys)} or self.text(
+            "y"
+        )
 
 
 def at_home(argv: Sequence[str] | None) -> list[str]:
     """The arguments with the home folder in the place of `key=~/`, which shells leave to the program."""
     given = sys.argv[1:] if argv is None else argv
-    return [re.sub(r"^([\w.]+=)~(?=/)", lambda found: f"{found[1]}{Path.home()}", each) for each in given]
+    return [
+        re.sub(r"^([\w.]+=)~(?=/)", lambda found: f"{found[1]}{Path.home()}", each)
+        for each in given
+    ]
 
 
 def take(arguments: list[str], key: str) -> str | None:

@@ -69,7 +69,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         elif (folder := take(arguments, "resume")) is None:
             _start(arguments, flags.multirun, flags.config_dir)
         elif (Path(folder) / storage.SWEEP).exists():
-            _sweep([*arguments, f"hydra.sweep.dir={quoted(folder)}", "hydra.sweeper.resume=true"], flags.config_dir)
+            _sweep(
+                [*arguments, f"hydra.sweep.dir={quoted(folder)}", "hydra.sweeper.resume=true"],
+                flags.config_dir,
+            )
         else:
             _resume(Path(folder), arguments, flags.config_dir)
 
@@ -78,7 +81,9 @@ def _help() -> str:
     lines = []
     for group, purpose in PURPOSES.items():
         options = ", ".join(sorted(path.stem for path in (CONF / group).glob("*.yaml")))
-        lines.append(textwrap.fill(f"  {group:12}{purpose}: {options}", 108, subsequent_indent=" " * 14))
+        lines.append(
+            textwrap.fill(f"  {group:12}{purpose}: {options}", 108, subsequent_indent=" " * 14)
+        )
     return str(__doc__).format(groups="\n".join(lines))
 
 
@@ -86,17 +91,30 @@ def _start(arguments: list[str], multirun: bool, config_dir: str | None) -> None
     if (origin := take(arguments, "rerun")) is not None:
         given = set(map(override_key, arguments))
         options = saved_options(storage.read_config(Path(origin)), config_dir)
-        defaults = saved_options(compose(), None)  # naming one that does not apply, such as a latent, is refused
-        arguments += [each for each in options if override_key(each) not in given and each not in defaults]
+        defaults = saved_options(
+            compose(), None
+        )  # naming one that does not apply, such as a latent, is refused
+        arguments += [
+            each for each in options if override_key(each) not in given and each not in defaults
+        ]
         arguments.append(f"rerun={quoted(origin)}")
     keys = set(map(override_key, arguments))
-    require("out" not in keys, "out is not a setting here. Name the folder with hydra.run.dir, or hydra.sweep.dir.")
+    require(
+        "out" not in keys,
+        "out is not a setting here. Name the folder with hydra.run.dir, or hydra.sweep.dir.",
+    )
     for each in arguments:
-        require("=" in each or not Path(each).is_file(), f"To fit a file, write data=file data.path={each}")
+        require(
+            "=" in each or not Path(each).is_file(),
+            f"To fit a file, write data=file data.path={each}",
+        )
     if flags := {each.partition("=")[0] for each in arguments if each.startswith("-")}:
         _hand_over(["-m"] * (multirun and not flags & SHOWING) + arguments, config_dir)
     elif multirun:
-        require("hydra.run.dir" not in keys, "hydra.run.dir would be ignored: a sweep's folder is hydra.sweep.dir.")
+        require(
+            "hydra.run.dir" not in keys,
+            "hydra.run.dir would be ignored: a sweep's folder is hydra.sweep.dir.",
+        )
         _sweep(arguments, config_dir)
     else:
         for key in keys & {"hydra.sweep.dir", "hydra/launcher"}:
@@ -108,14 +126,22 @@ def _sweep(arguments: list[str], config_dir: str | None) -> None:
     """The jobs' overrides go straight to the sweeper: Hydra would try them on options that no job has."""
     hydras = [each for each in arguments if override_key(each).startswith(("hydra.", "hydra/"))]
     own = [each for each in arguments if each not in hydras]
-    require("hydra/sweeper" not in map(override_key, hydras), "lowdiff-train has a sweeper of its own.")
+    require(
+        "hydra/sweeper" not in map(override_key, hydras), "lowdiff-train has a sweeper of its own."
+    )
     experiment = [each for each in own if override_key(each) == "experiment"]
-    _hand_over(["-m", *experiment, *hydras, f"hydra.sweeper.arguments=[{','.join(map(quoted, own))}]"], config_dir)
+    _hand_over(
+        ["-m", *experiment, *hydras, f"hydra.sweeper.arguments=[{','.join(map(quoted, own))}]"],
+        config_dir,
+    )
 
 
 def _hand_over(arguments: list[str], config_dir: str | None) -> None:
     """Run Hydra, which reads `sys.argv`."""
-    sys.argv[1:] = [*(["--config-dir", str(use_config_dir(config_dir))] if config_dir else []), *arguments]
+    sys.argv[1:] = [
+        *(["--config-dir", str(use_config_dir(config_dir))] if config_dir else []),
+        *arguments,
+    ]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come to us, to be put in one line
     with explained():
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
@@ -126,7 +152,10 @@ def task(composed: DictConfig) -> None:
     """A single run. It ends its own failures, before Hydra can add a line to them."""
     launch = HydraConfig.get()
     folder, config = Path(launch.runtime.output_dir), config_of(composed, launch)
-    require(not config.get("study"), f"experiment={config['options']['experiment']} is a study of many runs: add -m.")
+    require(
+        not config.get("study"),
+        f"experiment={config['options']['experiment']} is a study of many runs: add -m.",
+    )
     check(config)
     check_overrides([config], list(launch.overrides.task))
     _complete(config, folder, "hydra.run.dir")

@@ -29,7 +29,9 @@ def use_config_dir(config_dir: str | Path) -> Path:
     require(folder.is_dir(), f"The config folder {folder} does not exist.")
     for path in folder.glob("*/*.yaml"):
         hidden = (CONF / path.relative_to(folder)).exists()
-        require(not hidden, f"{path} has the name of a built-in option and would be ignored. Rename it.")
+        require(
+            not hidden, f"{path} has the name of a built-in option and would be ignored. Rename it."
+        )
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     return folder
@@ -52,7 +54,11 @@ def plain(config: DictConfig, choices: Mapping[str, str | None]) -> Config:
 
 def compose(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Config:
     """The config for these overrides. This also works inside another Hydra app."""
-    search = [f"hydra.searchpath=[{quoted(f'file://{use_config_dir(config_dir)}')}]"] if config_dir else []
+    search = (
+        [f"hydra.searchpath=[{quoted(f'file://{use_config_dir(config_dir)}')}]"]
+        if config_dir
+        else []
+    )
     outer = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
@@ -63,17 +69,26 @@ def compose(overrides: Sequence[str] = (), config_dir: str | Path | None = None)
     return plain(config, config.hydra.runtime.choices)
 
 
-def saved_options(saved: Config, config_dir: str | Path | None, needed: Sequence[str] = GROUPS) -> list[str]:
+def saved_options(
+    saved: Config, config_dir: str | Path | None, needed: Sequence[str] = GROUPS
+) -> list[str]:
     """Overrides that choose a saved run's options. An unknown option outside `needed` is passed over."""
     chosen = []
     for group in GROUPS:
         name = str(saved["options"].get(group))
-        require(re.fullmatch(r"\w[\w-]*", name), f"The run names a {group} option {name!r}, which is no name.")
-        if any((Path(root) / group / f"{name}.yaml").is_file() for root in (CONF, config_dir) if root):
+        require(
+            re.fullmatch(r"\w[\w-]*", name),
+            f"The run names a {group} option {name!r}, which is no name.",
+        )
+        if any(
+            (Path(root) / group / f"{name}.yaml").is_file() for root in (CONF, config_dir) if root
+        ):
             chosen.append(f"{group}={name}")
         else:
             advice = "Name its config folder with --config-dir, or config_dir= in Python."
-            require(group not in needed, f"The run uses {group}={name}, which is not built in. {advice}")
+            require(
+                group not in needed, f"The run uses {group}={name}, which is not built in. {advice}"
+            )
     return chosen
 
 
@@ -103,7 +118,9 @@ def restore(
         if not untouched and not under(key, *replaced, *(k for k in keys if k not in GROUPS)):
             put(config, key, value)
     if not rederive:
-        config |= {key: saved[key] for key in ("requested", "data_fingerprint", "study") if key in saved}
+        config |= {
+            key: saved[key] for key in ("requested", "data_fingerprint", "study") if key in saved
+        }
         config["options"]["experiment"] = saved["options"].get("experiment")
     return config
 
@@ -121,7 +138,9 @@ def explained() -> Iterator[None]:
         ) from error
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise InputError(f"{group}={name} is not an option. Choose from: {', '.join(error.options or [])}.") from error
+        raise InputError(
+            f"{group}={name} is not an option. Choose from: {', '.join(error.options or [])}."
+        ) from error
     except (HydraException, OmegaConfBaseException) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
             raise unknown_key(unknown[1]) from error
@@ -147,8 +166,12 @@ def unknown_key(key: str) -> InputError:
             owners.setdefault(name, []).append(f"{group}={path.stem}")
     if owners.get(key):
         return InputError(f"{key} would be ignored: it applies only to {', '.join(owners[key])}.")
-    near = [name for name in owners if name.endswith(f".{key}")] or difflib.get_close_matches(key, owners, 1)
-    return InputError(f"{key} is not a setting." + (f" Did you mean {' or '.join(near)}?" if near else ""))
+    near = [name for name in owners if name.endswith(f".{key}")] or difflib.get_close_matches(
+        key, owners, 1
+    )
+    return InputError(
+        f"{key} is not a setting." + (f" Did you mean {' or '.join(near)}?" if near else "")
+    )
 
 
 def as_overrides(settings: Mapping[str, Any]) -> list[str]:
@@ -157,6 +180,12 @@ def as_overrides(settings: Mapping[str, Any]) -> list[str]:
     def spelt(value: Any) -> str:
         if isinstance(value, list | tuple):
             return f"[{','.join(map(spelt, value))}]"
-        return "null" if value is None else quoted(value) if isinstance(value, str | Path) else str(value)
+        return (
+            "null"
+            if value is None
+            else quoted(value)
+            if isinstance(value, str | Path)
+            else str(value)
+        )
 
     return [f"{key}={spelt(value)}" for key, value in leaves(dict(settings)).items()]

@@ -12,7 +12,9 @@ from lowdiff.config.tree import BOOKKEEPING, Config, leaves, override_key, under
 from lowdiff.errors import require
 
 Auto = Literal["auto"]
-Time = Annotated[float, Field(ge=1e-6, le=60)]  # beyond these, float32 holds neither (f - u) / h nor alpha^2
+Time = Annotated[
+    float, Field(ge=1e-6, le=60)
+]  # beyond these, float32 holds neither (f - u) / h nor alpha^2
 
 
 class Section(BaseModel):
@@ -96,7 +98,8 @@ class Logger(Section):
 
 
 SECTIONS: dict[str, type[Section]] = {
-    section.__name__.lower(): section for section in (Model, Trainer, Lipschitz, Samples, Size, Schedule, Logger)
+    section.__name__.lower(): section
+    for section in (Model, Trainer, Lipschitz, Samples, Size, Schedule, Logger)
 }
 BUILT = ("data", "latent", "network", "loss", "sampler", "metrics")
 """These name a `_target_`, whose signature checks their values when it is built."""
@@ -105,12 +108,22 @@ BUILT = ("data", "latent", "network", "loss", "sampler", "metrics")
 def check(config: Config) -> None:
     """Check the values, and put them in their proper types."""
     for key, value in leaves(config).items():
-        require(not isinstance(value, float) or math.isfinite(value), f"{key} must be finite, not {value}.")
+        require(
+            not isinstance(value, float) or math.isfinite(value),
+            f"{key} must be finite, not {value}.",
+        )
     with named(""):
-        top = {key: value for key, value in config.items() if key not in (*SECTIONS, *BUILT, *BOOKKEEPING)}
+        top = {
+            key: value
+            for key, value in config.items()
+            if key not in (*SECTIONS, *BUILT, *BOOKKEEPING)
+        }
         config |= Top(**top).model_dump()
     for name in (*SECTIONS, *BUILT):
-        require(isinstance(config.get(name), dict), f"{name} is a section: set its keys, as in {name}.KEY=VALUE.")
+        require(
+            isinstance(config.get(name), dict),
+            f"{name} is a section: set its keys, as in {name}.KEY=VALUE.",
+        )
     for name, section in SECTIONS.items():
         with named(name):
             config[name] = section(**config[name]).model_dump(exclude_unset=True)
@@ -120,7 +133,10 @@ def check(config: Config) -> None:
             require(value != "auto" or derivable, f"{group}.{key}=auto needs {group}=theory.")
     if config["data"].get("path") is not None:  # so that resuming works from any folder
         config["data"]["path"] = str(Path(str(config["data"]["path"])).expanduser().absolute())
-    require("project" in config["logger"] or not config["logger"]["wandb"], "To mirror a run, choose logger=wandb.")
+    require(
+        "project" in config["logger"] or not config["logger"]["wandb"],
+        "To mirror a run, choose logger=wandb.",
+    )
     t0, T, eta = (config["schedule"][key] for key in ("t0", "T", "eta"))
     if "auto" not in (t0, T):
         require(t0 < T, f"schedule.t0={t0:g} must be below schedule.T={T:g}.")
@@ -131,7 +147,10 @@ def check(config: Config) -> None:
 def check_overrides(configs: Sequence[Config], overrides: Sequence[str]) -> None:
     """Refuse an override that has no effect on any of these configs: one run's, or those of a sweep's jobs."""
     for key in map(override_key, overrides):
-        require("_target_" not in key, f"{key} cannot be overridden. Give the class a YAML file of its own.")
+        require(
+            "_target_" not in key,
+            f"{key} cannot be overridden. Give the class a YAML file of its own.",
+        )
         reasons = [_why_ignored(config, key) for config in configs]
         require(not all(reasons), f"{key} would be ignored: {reasons[0]}.")
 
@@ -142,11 +161,27 @@ def _why_ignored(config: Config, key: str) -> str | None:
     fitting = ("model", "size", "loss", "lipschitz", *(f"trainer.{name}" for name in steps))
     penalty = [f"lipschitz.{name}" for name in Lipschitz.model_fields if name != "strength"]
     rules = [
-        ("latent_dim" not in data, ["latent"], f"data={config['options']['data']} has no latent to choose"),
+        (
+            "latent_dim" not in data,
+            ["latent"],
+            f"data={config['options']['data']} has no latent to choose",
+        ),
         (config["network"]["_target_"] is None, fitting, "network=exact is not trained"),
-        (model["latent_dim"] == "all", ["model.init", "model.basis_steps"], "with all columns there is no V"),
+        (
+            model["latent_dim"] == "all",
+            ["model.init", "model.basis_steps"],
+            "with all columns there is no V",
+        ),
         (model["init"] == "pca", ["model.basis_steps"], "model.init=pca keeps V fixed"),
-        (config["lipschitz"]["strength"] == 0, penalty, "lipschitz.strength=0 turns the penalty off"),
-        (config["schedule"]["eta"] is not None, ["sampler.steps"], "schedule.eta sets the number of steps"),
+        (
+            config["lipschitz"]["strength"] == 0,
+            penalty,
+            "lipschitz.strength=0 turns the penalty off",
+        ),
+        (
+            config["schedule"]["eta"] is not None,
+            ["sampler.steps"],
+            "schedule.eta sets the number of steps",
+        ),
     ]
     return next((reason for applies, keys, reason in rules if applies and under(key, *keys)), None)

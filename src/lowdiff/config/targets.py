@@ -24,9 +24,17 @@ def named(key: str) -> Iterator[None]:
         name = ".".join([key, *path]).lstrip(".")
         if first["type"] == "extra_forbidden":
             raise InputError(f"{name} is not a setting, and would be ignored.") from None
-        reasons = [each["msg"] for each in error.errors() if each["loc"][: len(path)] == first["loc"][: len(path)]]
-        reason = " or ".join(dict.fromkeys(text.removeprefix("Input should be ") for text in reasons))
-        raise InputError(f"{name}={first['input']!r} is not valid: it should be {reason}.") from None
+        reasons = [
+            each["msg"]
+            for each in error.errors()
+            if each["loc"][: len(path)] == first["loc"][: len(path)]
+        ]
+        reason = " or ".join(
+            dict.fromkeys(text.removeprefix("Input should be ") for text in reasons)
+        )
+        raise InputError(
+            f"{name}={first['input']!r} is not valid: it should be {reason}."
+        ) from None
 
 
 def build(node: Config, key: str, **offered: Any) -> Any:
@@ -42,9 +50,13 @@ def bind(node: Config, key: str, **offered: Any) -> Callable[..., Any]:
     try:
         target = get_object(node["_target_"])
     except ImportError as error:
-        raise InputError(f"{key}._target_ cannot be imported: {str(error).splitlines()[1]}") from error
+        raise InputError(
+            f"{key}._target_ cannot be imported: {str(error).splitlines()[1]}"
+        ) from error
     parameters = inspect.signature(target).parameters
-    hints = get_type_hints(target.__init__ if inspect.isclass(target) else target, include_extras=True)
+    hints = get_type_hints(
+        target.__init__ if inspect.isclass(target) else target, include_extras=True
+    )
     settings = {name: value for name, value in node.items() if not name.startswith("_")}
     for name, value in settings.items():
         require(
@@ -52,6 +64,10 @@ def bind(node: Config, key: str, **offered: Any) -> Callable[..., Any]:
             f"{key}.{name} is not a setting, and would be ignored.",
         )
         with named(f"{key}.{name}"):
-            adapter = TypeAdapter(hints.get(name, Any), config=ConfigDict(arbitrary_types_allowed=True))
+            adapter = TypeAdapter(
+                hints.get(name, Any), config=ConfigDict(arbitrary_types_allowed=True)
+            )
             settings[name] = adapter.validate_python(value)
-    return partial(target, **settings, **{name: value for name, value in offered.items() if name in parameters})
+    return partial(
+        target, **settings, **{name: value for name, value in offered.items() if name in parameters}
+    )

@@ -16,13 +16,25 @@ AFTER_TRAINING = (
     "schedule.theory.eta_constant",
     "trainer.checkpoint_seconds",
 )
-BOOKKEEPING = ("options", "requested", "format_version", "data_fingerprint", "rerun", "reuse", "study")
+BOOKKEEPING = (
+    "options",
+    "requested",
+    "format_version",
+    "data_fingerprint",
+    "rerun",
+    "reuse",
+    "study",
+)
 
 
 def leaves(tree: Config, prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        flat |= leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+        flat |= (
+            leaves(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else {f"{prefix}{key}": value}
+        )
     return flat
 
 
@@ -60,7 +72,9 @@ def requested(config: Config) -> dict[str, Any]:
 def require_same(before: dict[str, Any], now: dict[str, Any], what: str) -> None:
     """Refuse to go on with `what` if the settings differ, and say how."""
     changes = [
-        "the data are not the same" if key == "the data" else f"{key} was {before.get(key)} and is {now.get(key)}"
+        "the data are not the same"
+        if key == "the data"
+        else f"{key} was {before.get(key)} and is {now.get(key)}"
         for key in before | now
         if before.get(key) != now.get(key)
     ]
@@ -71,5 +85,7 @@ def training_settings(config: Config) -> dict[str, Any]:
     """All that decides the trained weights, but for the rows of a file."""
     options = {group: config["options"][group] for group in ("data", "latent", "network", "loss")}
     return options | {
-        key: value for key, value in requested(config).items() if not under(key, *AFTER_TRAINING, "data.path")
+        key: value
+        for key, value in requested(config).items()
+        if not under(key, *AFTER_TRAINING, "data.path")
     }

@@ -27,14 +27,19 @@ class Dataset:
     def without_codes(self, named: list[float], guess: bool) -> "Dataset":
         """With the codes for missing values and, if `guess`, each column's wild values. The notes name them."""
         rows = Codes.of(named, {}).hide(self.rows)
-        columns = (x for block in rows.T.split(32) for x in block.contiguous().numpy()) if guess else ()
+        columns = (
+            (x for block in rows.T.split(32) for x in block.contiguous().numpy()) if guess else ()
+        )
         found = {j: values for j, x in enumerate(columns) if len(values := wild_values(x))}
         notes = [*self.notes]
         if named:
             count = int(rows.isnan().sum() - self.rows.isnan().sum())
             notes.append(f"Took {count:,} cells with a code of data.missing as missing.")
             for j in rows.isnan().all(0).nonzero()[:, 0].tolist():
-                require(False, f"Column {self.layout.label(j)} holds only codes. Put it in data.exclude.")
+                require(
+                    False,
+                    f"Column {self.layout.label(j)} holds only codes. Put it in data.exclude.",
+                )
         cells = [
             f"{value:.12g} in column {self.layout.label(j)} ({int((rows[:, j] == value).sum())}x)"
             for j, values in found.items()

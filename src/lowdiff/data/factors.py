@@ -13,7 +13,10 @@ class FactorModel(Source):
     """x = BF + e, where each column has its own noise. They are fitted as a user's table would be."""
 
     def __init__(self, n: int, columns: int, factors: int, normalize: bool, seed: int) -> None:
-        require(1 <= factors <= min(n, columns), "data.factors must be between 1 and both data.n and data.columns.")
+        require(
+            1 <= factors <= min(n, columns),
+            "data.factors must be between 1 and both data.n and data.columns.",
+        )
         require_memory(24 * n * columns, f"data.n={n:,} by data.columns={columns:,}")
         generator = stream(seed, "subspace")
         self.n, self.normalize, self.seed = n, normalize, seed

@@ -41,7 +41,10 @@ class Subspace(Source):
     ) -> None:
         for key, value in (("n", n), ("ambient_dim", ambient_dim), ("latent_dim", latent_dim)):
             require(value >= 1, f"data.{key} must be at least 1, not {value}.")
-        require(latent_dim <= ambient_dim, f"data.latent_dim={latent_dim} exceeds data.ambient_dim={ambient_dim}.")
+        require(
+            latent_dim <= ambient_dim,
+            f"data.latent_dim={latent_dim} exceeds data.ambient_dim={ambient_dim}.",
+        )
         require(noise_std >= 0, f"data.noise_std must not be negative, but is {noise_std}.")
         size = n * (4 * ambient_dim + 64 * latent_dim) + 64 * ambient_dim * latent_dim
         require_memory(size, f"data.n={n:,} by data.ambient_dim={ambient_dim:,}")
@@ -77,14 +80,27 @@ class File(Source):
         rows: Any = None,
         y: dict[str, Any] | None = None,
     ) -> None:
-        require(hold_out != "group" or group is not None, "data.hold_out=group needs data.group, a column's name.")
-        require(hold_out != "block" or group is None, "data.group would be ignored with data.hold_out=block.")
+        require(
+            hold_out != "group" or group is not None,
+            "data.hold_out=group needs data.group, a column's name.",
+        )
+        require(
+            hold_out != "block" or group is None,
+            "data.group would be ignored with data.hold_out=block.",
+        )
         self.source, self.y, self.normalize = path if rows is None else rows, y or {}, normalize
         self.condition, self.classes, self.group = _listed(condition), classes, group
         self.hold_out = hold_out if group is None else "group"
-        self.missing = missing if isinstance(missing, list) else [] if missing is None else [missing]
+        self.missing = (
+            missing if isinstance(missing, list) else [] if missing is None else [missing]
+        )
         self.wild = wild
-        self.reading = {"columns": columns, "exclude": exclude, "header": header, "separator": separator}
+        self.reading = {
+            "columns": columns,
+            "exclude": exclude,
+            "header": header,
+            "separator": separator,
+        }
         self.reading |= {"decimal": decimal, "key": None if key is None else str(key)}
 
     def load(self) -> Dataset:
@@ -97,12 +113,16 @@ class File(Source):
         labels = as_labels(named, len(table.values), classes)
         rows = torch.from_numpy(np.require(table.values, requirements=["C", "W"]))
         groups = None if self.group is None else columns[self.group]
-        data = Dataset(rows, table.layout, self.normalize, labels, self.hold_out, groups, table.notes)
+        data = Dataset(
+            rows, table.layout, self.normalize, labels, self.hold_out, groups, table.notes
+        )
         return data.without_codes(self.missing, guess=self.normalize and self.wild == "missing")
 
 
 class Digits(Source):
-    def __init__(self, normalize: bool, condition: Literal["digit"] | list[Literal["digit"]] | None) -> None:
+    def __init__(
+        self, normalize: bool, condition: Literal["digit"] | list[Literal["digit"]] | None
+    ) -> None:
         self.normalize, self.condition = normalize, condition
 
     def load(self) -> Dataset:

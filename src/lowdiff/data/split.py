@@ -31,7 +31,9 @@ def split(data: Dataset, share: float, generator: torch.Generator) -> tuple[Tens
     wanted = min(round(share * n), MOST_HELD_OUT)
     unit = row_identities(data.rows)
     first = torch.full((n,), n).scatter_reduce(0, unit, torch.arange(n), "amin")[unit]
-    if data.normalize:  # numbered by their first rows, so that the columns' order and units have no say
+    if (
+        data.normalize
+    ):  # numbered by their first rows, so that the columns' order and units have no say
         unit = first.unique(return_inverse=True)[1]
     if data.hold_out == "block":
         held = first >= n - wanted

@@ -58,7 +58,9 @@ class Gaussian:
     @cached_property
     def conditional_variances(self) -> Tensor:
         """Of each column given all the others, (m,)."""
-        axes, singular, _ = torch.linalg.svd(self.loadings / self.noise.sqrt()[:, None], full_matrices=False)
+        axes, singular, _ = torch.linalg.svd(
+            self.loadings / self.noise.sqrt()[:, None], full_matrices=False
+        )
         outside = (1 - axes.square().sum(1)).clamp_min(0)
         return self.noise / (outside + axes.square() @ (1 / (1 + singular**2)))
 
@@ -103,7 +105,9 @@ class Posterior:
         """E[c] (rows, count, k), had the values been the mean plus r (rows or 1, count, m)."""
         W, weights = self.prior.loadings, self.weights[:, None]
         c = (weights * r) @ W @ self.whitener.mT @ self.whitener
-        if self.ill_conditioned:  # one step of iterative refinement wins back the digits that squaring W lost
+        if (
+            self.ill_conditioned
+        ):  # one step of iterative refinement wins back the digits that squaring W lost
             c = c + ((weights * (r - c @ W.T)) @ W - c) @ self.whitener.mT @ self.whitener
         return c
 
@@ -129,7 +133,9 @@ class Posterior:
         c = self.factors(self.offsets[:, None])[:, 0]
         misfit = self.weights * (self.offsets - c @ self.prior.loadings.T).square()
         cells = torch.where(self.weights > 0, self.weights.log() - LOG_2PI - misfit, 0)
-        return (cells.sum(1) - c.square().sum(1)) / 2 + self.whitener.diagonal(0, -2, -1).log().sum(-1)
+        return (cells.sum(1) - c.square().sum(1)) / 2 + self.whitener.diagonal(0, -2, -1).log().sum(
+            -1
+        )
 
     def cavities(self) -> tuple[Tensor, Tensor]:
         """The mean and variance of each cell given the row's other cells, (rows, m) each."""
@@ -155,7 +161,9 @@ def condition(prior: Gaussian, cells: Cells) -> tuple[Posterior, Tensor]:
         precision, shift = _site(mean, variance, low, high)
         for _ in range(EP_ROUNDS):
             values[wide], variances[wide] = shift / precision, 1 / precision
-            mean, variance = (x.expand_as(values)[wide] for x in Posterior(prior, values, variances).cavities())
+            mean, variance = (
+                x.expand_as(values)[wide] for x in Posterior(prior, values, variances).cavities()
+            )
             target = _site(mean, variance, low, high)
             precision, shift = precision.lerp(target[0], EP_STEP), shift.lerp(target[1], EP_STEP)
         total = variance + variances[wide]
@@ -172,13 +180,17 @@ def _site(mean: Tensor, variance: Tensor, low: Tensor, high: Tensor) -> tuple[Te
     at_a, at_b = (torch.exp(-(x.square() + LOG_2PI) / 2 - log_total) for x in (a, b))
     first = torch.minimum(torch.maximum(at_a - at_b, a), b)
     second = 1 + (a * at_a).nan_to_num() - (b * at_b).nan_to_num() - first.square()
-    most = torch.minimum((b - a).square() / 12, 1 / b.clamp_max(-1).square())  # far out, `second` is all rounding
+    most = torch.minimum(
+        (b - a).square() / 12, 1 / b.clamp_max(-1).square()
+    )  # far out, `second` is all rounding
     second = second.clamp(most / 10, most).clamp_max(1 - 1e-9)
     precision = (1 / second - 1) / variance
     return precision, precision * mean + sign * first / (second * variance.sqrt())
 
 
-def _lower_tail(mean: Tensor, variance: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _lower_tail(
+    mean: Tensor, variance: Tensor, low: Tensor, high: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """The standardised interval, mirrored where it lies above the mean, and -1 there. Phi is accurate below 0."""
     a, b = (low - mean) / variance.sqrt(), (high - mean) / variance.sqrt()
     mirrored = a > -b
@@ -194,7 +206,9 @@ def log_mass(mean: Tensor, variance: Tensor, low: Tensor, high: Tensor) -> Tenso
     return torch.where(b - a < 1e-6, density + torch.where(high > low, (high - low).log(), 0), mass)
 
 
-def truncated(mean: Tensor, variance: Tensor, low: Tensor, high: Tensor, generator: torch.Generator) -> Tensor:
+def truncated(
+    mean: Tensor, variance: Tensor, low: Tensor, high: Tensor, generator: torch.Generator
+) -> Tensor:
     """Draws of N(mean, variance) within the intervals."""
     a, b, sign = _lower_tail(mean, variance, low, high)
     level = ndtr(a).lerp(ndtr(b), torch.rand(a.shape, generator=generator, dtype=a.dtype))

@@ -27,9 +27,13 @@ def guided(f: Denoiser, reward: Reward, strength: float) -> Denoiser:
             slope = _gradient(reward, z)
             push = strength * h(t) / alpha(t) ** 2 * torch.autograd.grad(estimate, u, slope)[0]
             probe = 1e-3 / push.norm(dim=-1, keepdim=True).clamp_min(1e-30)
-            fall = ((slope - _gradient(reward, z + probe * push)) * push).sum(-1, keepdim=True) / probe
+            fall = ((slope - _gradient(reward, z + probe * push)) * push).sum(
+                -1, keepdim=True
+            ) / probe
         rise = (slope * push).sum(-1, keepdim=True)
-        return estimate.detach() + alpha(t) * push / (1 + (fall / rise).nan_to_num(0, 0, 0).clamp_min(0))
+        return estimate.detach() + alpha(t) * push / (
+            1 + (fall / rise).nan_to_num(0, 0, 0).clamp_min(0)
+        )
 
     return leaning
 
@@ -38,5 +42,7 @@ def _gradient(reward: Reward, z: Tensor) -> Tensor:
     z = z.detach().requires_grad_()
     value = reward(z)
     usable = isinstance(value, Tensor) and value.requires_grad and value.numel() == len(z)
-    require(usable, "The reward must return one number for each row, computed from the rows with torch.")
+    require(
+        usable, "The reward must return one number for each row, computed from the rows with torch."
+    )
     return torch.autograd.grad(value.sum(), z)[0]

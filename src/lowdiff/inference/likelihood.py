@@ -24,13 +24,17 @@ def latent_log_density(score: Score, z: Tensor, schedule: Schedule, nodes: int) 
     plan, (low, high), d = forward_flow(schedule, SUBSTEPS * nodes), schedule.levels, z.shape[1]
     traces = [divergence(f, z, z.new_full((1, 1), schedule.t0))]
     with torch.no_grad():
-        for k, (step, u) in enumerate(zip(plan, path(f, z, plan, torch.Generator()), strict=True), 1):
+        for k, (step, u) in enumerate(
+            zip(plan, path(f, z, plan, torch.Generator()), strict=True), 1
+        ):
             if k % SUBSTEPS == 0:
                 traces.append(divergence(f, u, z.new_full((1, 1), step.s)))
     simpson = z.new_tensor([1, *[4, 2] * (nodes // 2 - 1), 4, 1]) * (high - low) / nodes / 3
     T = z.new_tensor(schedule.T)
     end = torch.distributions.MultivariateNormal(
-        alpha(T) * score.mean, alpha(T) ** 2 * score.covariance + h(T) * torch.eye(d), validate_args=False
+        alpha(T) * score.mean,
+        alpha(T) ** 2 * score.covariance + h(T) * torch.eye(d),
+        validate_args=False,
     )
     signal = math.log(math.expm1(-schedule.T) / math.expm1(-schedule.t0))  # the integral of alpha^2
     return end.log_prob(u) + (d * signal - simpson @ torch.stack(traces)) / 2

@@ -51,7 +51,9 @@ class Reference:
         axes = torch.cat([score.basis @ turn, score.axes[:, len(spread) :]], 1)
         if score.remainder:
             variances = torch.cat([variances, score.remainder.variances])
-        if len(variances) == len(axes):  # no direction is left, and the more noise, the better conditioned
+        if len(variances) == len(
+            axes
+        ):  # no direction is left, and the more noise, the better conditioned
             noise = variances.min().item()
         noise = max(noise, LEAST_VARIANCE * variances.max().item())
         mean = score.basis @ (alpha(t0) * score.mean * spread)
@@ -62,7 +64,9 @@ class Reference:
     def latent(self) -> torch.distributions.MultivariateNormal:
         covariance = self.gaussian.times_covariance(self.encoder.T) @ self.encoder
         root = torch.linalg.cholesky(covariance)
-        return torch.distributions.MultivariateNormal(self.gaussian.mean @ self.encoder, scale_tril=root)
+        return torch.distributions.MultivariateNormal(
+            self.gaussian.mean @ self.encoder, scale_tril=root
+        )
 
     @cached_property
     def whitener(self) -> Tensor:
@@ -87,7 +91,10 @@ class LatentPosterior:
     @cached_property
     def evidence(self) -> Evidence:
         F = self.axes * (1 / self.shares - 1).sqrt()[:, None]
-        return Evidence(F, self.reference.latent.mean @ F + self.shift / (self.shares * (1 - self.shares)).sqrt())
+        return Evidence(
+            F,
+            self.reference.latent.mean @ F + self.shift / (self.shares * (1 - self.shares)).sqrt(),
+        )
 
     @property
     def log_normalizer(self) -> Tensor:
@@ -108,7 +115,9 @@ class LatentPosterior:
     def rows(self, z: Tensor, generator: torch.Generator) -> Tensor:
         """Rows y (rows, draws, m) that have the latents z (rows, draws, d), by Matheron's rule."""
         y = self.gaussian_rows(z.shape[1], generator)
-        return y + ((z - y @ self.reference.encoder) @ self.axes / self.shares[:, None]) @ self.cross
+        return (
+            y + ((z - y @ self.reference.encoder) @ self.axes / self.shares[:, None]) @ self.cross
+        )
 
 
 def robustly_given(prior: Gaussian, cells: Cells) -> Posterior:
@@ -118,13 +127,19 @@ def robustly_given(prior: Gaussian, cells: Cells) -> Posterior:
     smallest components, which would throw its missing cells far off. So each row gets the extra noise, mostly
     none, that is most probable given its cells.
     """
-    far = torch.maximum(cells.low - prior.mean, prior.mean - cells.high) > FAR * prior.variances.sqrt()
+    far = (
+        torch.maximum(cells.low - prior.mean, prior.mean - cells.high)
+        > FAR * prior.variances.sqrt()
+    )
     far &= far.sum(1, keepdim=True) <= (~cells.missing).sum(1, keepdim=True) / 2
     posterior = condition(prior, cells.hide(far))[0]
     values, variances = posterior.values, posterior.variances
     levels = EXTRA_NOISE * prior.variances.mean()
     levels = levels[levels > prior.conditional_variances.min() / 10]
-    merits = [Posterior(prior, values, variances + level).log_evidence - EXTRA_NOISE_ODDS for level in levels]
+    merits = [
+        Posterior(prior, values, variances + level).log_evidence - EXTRA_NOISE_ODDS
+        for level in levels
+    ]
     best = torch.stack([posterior.log_evidence, *merits]).argmax(0)
     extra = torch.nn.functional.pad(levels, (1, 0))[best]
     return Posterior(prior, values, variances + extra[:, None]) if best.any() else posterior
@@ -147,7 +162,9 @@ class Measured:
 
     @property
     def variances(self) -> Tensor:
-        return (self.prior.variances - self.white.square().sum(-2)).clamp_min(0).expand_as(self.mean)
+        return (
+            (self.prior.variances - self.white.square().sum(-2)).clamp_min(0).expand_as(self.mean)
+        )
 
     def unexplained(self, r: Tensor, generator: torch.Generator | None = None) -> Tensor:
         seen = r @ self.matrix.mT

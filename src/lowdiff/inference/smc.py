@@ -62,7 +62,9 @@ class Chain:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, score: Score, z: Tensor, schedule: Schedule, steps: int, generator: torch.Generator) -> "Chain":
+    def of(
+        cls, score: Score, z: Tensor, schedule: Schedule, steps: int, generator: torch.Generator
+    ) -> "Chain":
         """C_t is the denoiser's mean squared error on the model's own samples z, with whitened, paired noise."""
         t0 = schedule.t0
         plan = Ancestral(steps).plan(Schedule(min(t0, schedule.T - t0) / 2, schedule.T - t0))
@@ -73,24 +75,35 @@ class Chain:
         )
         for step in plan:
             t = z.new_full((1, 1), step.t)
-            error = (f(alpha(t) * z + h(t).sqrt() * torch.stack([noise, -noise]), t) / alpha(t) - z).flatten(0, 1)
+            error = (
+                f(alpha(t) * z + h(t).sqrt() * torch.stack([noise, -noise]), t) / alpha(t) - z
+            ).flatten(0, 1)
             covariances.append(error.T @ error / len(error))
         return cls(t0, plan, torch.stack(covariances))
 
 
 def draw(
-    score: Score, chain: Chain, evidence: Evidence, draws: int, particles: int, generator: torch.Generator
+    score: Score,
+    chain: Chain,
+    evidence: Evidence,
+    draws: int,
+    particles: int,
+    generator: torch.Generator,
 ) -> tuple[Tensor, Tensor]:
     """Latents (rows, draws, d), and an estimate of log E exp(-|b - F'z|^2 / 2) under the prior, (rows,)."""
     rows, d = evidence.b.shape
     noise = torch.randn(rows, draws * particles, d, generator=generator, dtype=torch.float64)
     start = matched_start(score, chain.plan[0].t + chain.t0, noise)
     pooled = max(k for k in range(1, max(1, particles // 4) + 1) if draws % k == 0)
-    twisted = _Twisted(rebased(score.denoiser, chain.t0), chain, evidence, particles, pooled, generator)
+    twisted = _Twisted(
+        rebased(score.denoiser, chain.t0), chain, evidence, particles, pooled, generator
+    )
     for u in path(twisted, start, chain.plan, generator):
         twisted.arrived(u)
     if not u.isfinite().all():
-        raise DivergedError("Posterior sampling diverged. Are the given values in the data's own units?")
+        raise DivergedError(
+            "Posterior sampling diverged. Are the given values in the data's own units?"
+        )
     return u[:, ::particles], twisted.log_normalizer
 
 
@@ -98,7 +111,13 @@ class _Twisted:
     """Stands in for the denoiser: it weights and resamples the particles, and returns a draw of alpha z."""
 
     def __init__(
-        self, f: Denoiser, chain: Chain, evidence: Evidence, particles: int, pooled: int, generator: torch.Generator
+        self,
+        f: Denoiser,
+        chain: Chain,
+        evidence: Evidence,
+        particles: int,
+        pooled: int,
+        generator: torch.Generator,
     ) -> None:
         self.pooled = pooled  # the draws of one group
         self.f, self.evidence, self.particles, self.generator = f, evidence, particles, generator
@@ -123,24 +142,33 @@ class _Twisted:
         # Tweedie's formula gives the particle's own covariance along its residual, to correct C with.
         excess = ((shift - pull @ C) * pull).sum(-1) / (-2 * log_likelihood).clamp_min(1e-30)
         spread = (1 + excess).clamp_min(0.5)
-        shift, log_likelihood = shift / spread[..., None], log_likelihood / spread - spread.log() / 2
+        shift, log_likelihood = (
+            shift / spread[..., None],
+            log_likelihood / spread - spread.log() / 2,
+        )
         if self.particles > 1:
             total = (self.log_weights + log_likelihood).logsumexp(1) - math.log(u.shape[1])
             self.log_normalizer = total - root.diagonal(0, 1, 2).log().sum(1)
             order, weights = self._resample(self.log_weights + log_likelihood, forced=not step.s)
-            z, shift, resampled = (x.gather(1, order[..., None].expand_as(x)) for x in (z, shift, u))
+            z, shift, resampled = (
+                x.gather(1, order[..., None].expand_as(x)) for x in (z, shift, u)
+            )
             u.copy_(resampled)
             self.log_weights = weights - log_likelihood.gather(1, order)
         narrowed = C - (G @ C).mT @ (G @ C) + 1e-13 * C.trace() * identity
         gain = step.current * alpha(t).item()
         self.prior = step.keep * u + gain * z, step.noise**2 * identity + gain**2 * C
         self.proposal = self.prior[0] + gain * shift, step.noise**2 * identity + gain**2 * narrowed
-        return alpha(t) * (z + shift + normal_like(z, self.generator) @ torch.linalg.cholesky(narrowed).mT)
+        return alpha(t) * (
+            z + shift + normal_like(z, self.generator) @ torch.linalg.cholesky(narrowed).mT
+        )
 
     def arrived(self, u: Tensor) -> None:
         """Weight the step by its density under the prior over that under the proposal."""
         if self.particles > 1:
-            self.log_weights = self.log_weights + _log_density(u, *self.prior) - _log_density(u, *self.proposal)
+            self.log_weights = (
+                self.log_weights + _log_density(u, *self.prior) - _log_density(u, *self.proposal)
+            )
 
     def _resample(self, log_weights: Tensor, forced: bool) -> tuple[Tensor, Tensor]:
         """Systematic resampling of each group that has under half its effective size: ancestors and new weights.
@@ -153,13 +181,21 @@ class _Twisted:
         points = torch.rand((*grouped.shape[:2], 1), generator=self.generator, dtype=weights.dtype)
         points = (points + own // self.particles) / self.pooled if forced else (points + own) / P
         due = (weights.square().sum(-1, keepdim=True) * P > 2) | forced
-        ancestors = torch.where(due, torch.searchsorted(weights.cumsum(-1), points).clamp_max(P - 1), own)
+        ancestors = torch.where(
+            due, torch.searchsorted(weights.cumsum(-1), points).clamp_max(P - 1), own
+        )
         order = ancestors + P * torch.arange(grouped.shape[1])[:, None]
-        return order.flatten(1), torch.where(due, grouped.logsumexp(-1, True) - math.log(P), grouped).flatten(1)
+        return order.flatten(1), torch.where(
+            due, grouped.logsumexp(-1, True) - math.log(P), grouped
+        ).flatten(1)
 
 
 def _log_density(u: Tensor, mean: Tensor, covariance: Tensor) -> Tensor:
     """The log density of a Gaussian, but for the term in 2 pi."""
     root = torch.linalg.cholesky(covariance)
-    inverse = torch.linalg.solve_triangular(root, torch.eye(u.shape[-1], dtype=u.dtype), upper=False)
-    return -((u - mean) @ inverse.mT).square().sum(-1) / 2 - root.diagonal(0, -2, -1).log().sum(-1, keepdim=True)
+    inverse = torch.linalg.solve_triangular(
+        root, torch.eye(u.shape[-1], dtype=u.dtype), upper=False
+    )
+    return -((u - mean) @ inverse.mT).square().sum(-1) / 2 - root.diagonal(0, -2, -1).log().sum(
+        -1, keepdim=True
+    )

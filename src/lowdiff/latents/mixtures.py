@@ -20,7 +20,11 @@ class GaussianMixture(Latent):
     """
 
     def __init__(
-        self, means: Tensor, variances: Tensor, axes: Tensor | None = None, weights: Tensor | None = None
+        self,
+        means: Tensor,
+        variances: Tensor,
+        axes: Tensor | None = None,
+        weights: Tensor | None = None,
     ) -> None:
         super().__init__(means.shape[1])
         self.means, self.variances, self.axes = means, variances.expand_as(means), axes
@@ -40,7 +44,9 @@ class GaussianMixture(Latent):
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:
         k = torch.multinomial(self.weights, n, replacement=True, generator=generator)
-        offset = self.variances[k].sqrt() * torch.randn(n, self.dim, generator=generator, dtype=FLOAT)
+        offset = self.variances[k].sqrt() * torch.randn(
+            n, self.dim, generator=generator, dtype=FLOAT
+        )
         if self.axes is not None:
             for component, axes in enumerate(self.axes):
                 offset[k == component] = offset[k == component] @ axes.T
@@ -49,7 +55,11 @@ class GaussianMixture(Latent):
     def posterior_mean(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
         rows = block_rows(8 * len(self.means) * (1 if self.axes is None else self.dim))
         blocks = zip(*(x.expand(len(u), -1).split(rows) for x in (u, scale, variance)), strict=True)
-        mean = self._mean_with_shared_covariance if self.axes is None else self._mean_with_own_covariances
+        mean = (
+            self._mean_with_shared_covariance
+            if self.axes is None
+            else self._mean_with_own_covariances
+        )
         return torch.cat([mean(*block) for block in blocks])
 
     def _mean_with_shared_covariance(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
@@ -95,7 +105,9 @@ def _require_positive(**values: float) -> None:
 class Gaussian(GaussianMixture):
     """Example 1: N(0, diag(lambda^2)), with lambda falling geometrically from `max_std` to `min_std`."""
 
-    def __init__(self, dim: int, generator: torch.Generator, max_std: float, min_std: float) -> None:
+    def __init__(
+        self, dim: int, generator: torch.Generator, max_std: float, min_std: float
+    ) -> None:
         _require_positive(max_std=max_std, min_std=min_std)
         stds = torch.logspace(math.log10(max_std), math.log10(min_std), dim, dtype=FLOAT)
         super().__init__(torch.zeros(1, dim, dtype=FLOAT), stds**2)
@@ -129,7 +141,9 @@ class Mixture(GaussianMixture):
         require(components >= 2, f"latent.components must be at least 2, not {components}.")
         means = torch.randn(components, dim, generator=generator, dtype=FLOAT)
         means -= means.mean(0)
-        stds = min_std + (max_std - min_std) * torch.rand(components, dim, generator=generator, dtype=FLOAT)
+        stds = min_std + (max_std - min_std) * torch.rand(
+            components, dim, generator=generator, dtype=FLOAT
+        )
         axes = random_basis(components, dim, dim, generator=generator)
         super().__init__(means * spread / means.square().mean().sqrt(), stds**2, axes)
 
@@ -137,7 +151,9 @@ class Mixture(GaussianMixture):
 class Ring(GaussianMixture):
     """Round modes on a circle in the first two coordinates."""
 
-    def __init__(self, dim: int, generator: torch.Generator, modes: int, radius: float, std: float) -> None:
+    def __init__(
+        self, dim: int, generator: torch.Generator, modes: int, radius: float, std: float
+    ) -> None:
         _require_positive(modes=modes, radius=radius, std=std)
         require(dim >= 2, "latent=ring needs data.latent_dim of at least 2.")
         angle = torch.arange(modes, dtype=FLOAT) * 2 * math.pi / modes
@@ -153,19 +169,29 @@ class Sheet(GaussianMixture):
         _require_positive(bend=bend, thickness=thickness)
         require(dim >= 2, "latent=sheet needs data.latent_dim of at least 2.")
         flat_dim, side = (1, 400) if dim == 2 else (2, 20)
-        flat = torch.cartesian_prod(*[torch.linspace(-1, 1, side, dtype=FLOAT)] * flat_dim).reshape(400, -1)
+        flat = torch.cartesian_prod(*[torch.linspace(-1, 1, side, dtype=FLOAT)] * flat_dim).reshape(
+            400, -1
+        )
         waves = bend * math.sqrt(dim) * random_basis(dim, flat_dim, generator=generator)
-        means = torch.sin(flat @ waves.T + 2 * math.pi * torch.rand(dim, generator=generator, dtype=FLOAT))
-        super().__init__((means - means.mean(0)) / means.std(0), torch.tensor(thickness**2, dtype=FLOAT))
+        means = torch.sin(
+            flat @ waves.T + 2 * math.pi * torch.rand(dim, generator=generator, dtype=FLOAT)
+        )
+        super().__init__(
+            (means - means.mean(0)) / means.std(0), torch.tensor(thickness**2, dtype=FLOAT)
+        )
 
 
 class Union(GaussianMixture):
     """Standard normals on random subspaces of `piece_dim` dimensions. With no thickness it has no density."""
 
-    def __init__(self, dim: int, generator: torch.Generator, pieces: int, piece_dim: int, thickness: float) -> None:
+    def __init__(
+        self, dim: int, generator: torch.Generator, pieces: int, piece_dim: int, thickness: float
+    ) -> None:
         _require_positive(pieces=pieces, piece_dim=piece_dim)
         require(thickness >= 0, f"latent.thickness must not be negative, but is {thickness}.")
-        require(piece_dim < dim, f"latent.piece_dim={piece_dim} must be below data.latent_dim={dim}.")
+        require(
+            piece_dim < dim, f"latent.piece_dim={piece_dim} must be below data.latent_dim={dim}."
+        )
         variances = torch.full((dim,), thickness**2, dtype=FLOAT)
         variances[:piece_dim] = 1
         axes = random_basis(pieces, dim, dim, generator=generator)

@@ -19,7 +19,9 @@ class Truth:
     latent: Latent
     noise_std: float = 0.0
 
-    def rows(self, n: int, generator: torch.Generator, dtype: torch.dtype = torch.float64) -> Tensor:
+    def rows(
+        self, n: int, generator: torch.Generator, dtype: torch.dtype = torch.float64
+    ) -> Tensor:
         """Draws of x, (n, D)."""
         x = self.latent.sample(n, generator).to(dtype) @ self.basis.to(dtype).T
         if self.noise_std:
@@ -45,7 +47,9 @@ class Truth:
         mean, covariance = self.latent.moments()
         noise = self.noise_std**2
         remainder = Remainder.isotropic(noise, len(self.basis)) if noise else None
-        return Score(self.basis, self.denoiser, mean, covariance + noise * torch.eye(len(mean)), remainder)
+        return Score(
+            self.basis, self.denoiser, mean, covariance + noise * torch.eye(len(mean)), remainder
+        )
 
     def within(self, Q: Tensor) -> "Truth":
         """The distribution of Q'x, for orthonormal columns Q whose span holds A."""
@@ -61,14 +65,20 @@ class Truth:
 
         A measured beta or tau is a lower bound on the supremum that the paper means.
         """
-        exact = self.latent.exact_constants(schedule, self.radius(schedule, epsilon), self.noise_std**2)
+        exact = self.latent.exact_constants(
+            schedule, self.radius(schedule, epsilon), self.noise_std**2
+        )
         generator = stream(0, "constants")
         t = schedule.quadrature(2048)[0][:, None]
-        in_u, in_t = jacobians(self.denoiser, diffuse(self.latents(len(t), generator), t, generator), t)
+        in_u, in_t = jacobians(
+            self.denoiser, diffuse(self.latents(len(t), generator), t, generator), t
+        )
         score = self.score
         measured = {
             "c0": torch.linalg.eigvalsh(score.covariance + score.mean.outer(score.mean))[0].item(),
             "beta": largest_norm((in_u - torch.eye(self.latent.dim)) / h(t)[..., None]),
             "tau": in_t.norm(dim=1).max().item(),
         }
-        return exact | {f"{name}_measured": value for name, value in measured.items() if name not in exact}
+        return exact | {
+            f"{name}_measured": value for name, value in measured.items() if name not in exact
+        }

@@ -28,7 +28,9 @@ def classical_fits(z: Tensor, seed: int) -> dict[str, GaussianMixture]:
     for size in (1, 2, 4, 8, 16, 32):
         if size == 1 or (size * 5 <= len(z) and min(fits, key=lambda fit: fit[0]) in fits[-2:]):
             with warnings.catch_warnings(action="ignore"):
-                fit = mixture.GaussianMixture(size, reg_covar=1e-4, max_iter=40, random_state=seed).fit(white)
+                fit = mixture.GaussianMixture(
+                    size, reg_covar=1e-4, max_iter=40, random_state=seed
+                ).fit(white)
             fits.append((fit.bic(white), fit))
     best = min(fits, key=lambda fit: fit[0])[1]
     covariances = torch.eye(len(mean), dtype=z.dtype).repeat(best.n_components, 1, 1)
@@ -37,7 +39,9 @@ def classical_fits(z: Tensor, seed: int) -> dict[str, GaussianMixture]:
     means = mean + torch.from_numpy(best.means_) @ root[:, :k].T
     return {
         "gaussian": GaussianMixture(mean[None], variances[None], axes[None]),
-        "mixture": GaussianMixture(means, own.clamp_min(1e-30), turned, torch.from_numpy(best.weights_)),
+        "mixture": GaussianMixture(
+            means, own.clamp_min(1e-30), turned, torch.from_numpy(best.weights_)
+        ),
     }
 
 

@@ -31,7 +31,9 @@ class Case:
     seed: int
     truth: Truth | None
     reference: Callable[[], dict[str, Tensor]]  # gives `rows`; called only if a metric asks
-    _batches: list[Tensor] = field(default_factory=list, init=False)  # of latents, shared between metrics
+    _batches: list[Tensor] = field(
+        default_factory=list, init=False
+    )  # of latents, shared between metrics
 
     def stream(self, name: str) -> torch.Generator:
         return stream(self.seed, "evaluation", name)
@@ -50,7 +52,10 @@ class Case:
     def train_latents(self) -> Tensor:
         if "train_latents" in self.rows:
             return self.rows["train_latents"].double()
-        return self.model.transform.uncalibrated().points(self.rows["train"].double()) @ self.model.reference.encoder
+        return (
+            self.model.transform.uncalibrated().points(self.rows["train"].double())
+            @ self.model.reference.encoder
+        )
 
     @cached_property
     def plain(self) -> PlainGaussian:
@@ -66,4 +71,6 @@ class Case:
         assert self.truth
         draws = self.model.draws(n + -n % BATCH, derive(self.seed, "evaluation"))
         self._batches.extend(map(draws.latents, range(len(self._batches), draws.batches)))
-        return torch.cat(self._batches)[:n].double() @ polar(self.model.form.basis.T @ self.truth.basis)
+        return torch.cat(self._batches)[:n].double() @ polar(
+            self.model.form.basis.T @ self.truth.basis
+        )

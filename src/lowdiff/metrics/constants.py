@@ -40,5 +40,7 @@ def paper_constants(case: Case) -> Values:
     truth, n = case.truth, sum(case.model.record.facts["rows"].values())
     holds = {1: truth.noise_std == 0, 2: truth.latent.assumption_2, 3: truth.latent.assumption_3}
     values = truth.constants(case.model.schedule, theory.epsilon(n, truth.latent.dim))
-    values |= {f"assumption_{number}": int(value) for number, value in holds.items() if value is not None}
+    values |= {
+        f"assumption_{number}": int(value) for number, value in holds.items() if value is not None
+    }
     return values

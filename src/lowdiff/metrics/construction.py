@@ -26,7 +26,10 @@ def construction(case: Case, cells: int, radius_constant: float, draws: int) -> 
     truth, schedule, generator = case.truth, case.model.schedule, case.stream("construction")
     d, g = truth.latent.dim, truth.denoiser
     require(d <= 2, f"The trapezoid construction is for data.latent_dim up to 2, not {d}.")
-    require(cells >= 1 and radius_constant > 0, "metrics.construction needs cells and a radius_constant above 0.")
+    require(
+        cells >= 1 and radius_constant > 0,
+        "metrics.construction needs cells and a radius_constant above 0.",
+    )
     require_memory(80 * (cells + 1) ** (d + 1), f"metrics.construction.cells={cells}")
     radius = radius_constant * math.sqrt(d * max(1.0, math.log(d / schedule.t0)) + math.log(cells))
     f = Trapezoids(g, d, radius, schedule.T, cells)
@@ -61,6 +64,9 @@ def construction(case: Case, cells: int, radius_constant: float, draws: int) -> 
             "construction_L": len(layers),
             "construction_M": max(len(b) for _, b in layers),
             "construction_J": sum(int(W.count_nonzero() + np.count_nonzero(b)) for W, b in layers),
-            "construction_gap": (run_layers(layers, box[some], t[some]) - f(box[some], t[some])).abs().max().item(),
+            "construction_gap": (run_layers(layers, box[some], t[some]) - f(box[some], t[some]))
+            .abs()
+            .max()
+            .item(),
         }
     return values

@@ -17,11 +17,17 @@ TIMES, PATH_STEPS, DRAWN_PATHS = 24, 120, 24
 def parts(case: Case, draws: int) -> Values:
     """The root mean square of each part over t, and the on-support part's largest slopes in z and, over |z|, in t."""
     truth, form, generator = _truth(case), case.model.form, case.stream("parts")
-    A, times = truth.basis, case.model.schedule.time_at(torch.linspace(0, 1, TIMES, dtype=torch.float64))
+    A, times = (
+        truth.basis,
+        case.model.schedule.time_at(torch.linspace(0, 1, TIMES, dtype=torch.float64)),
+    )
     t = times.repeat_interleave(draws)[:, None]
     x = diffuse(truth.rows(len(t), generator), t, generator)
     score = form(x, t[:, 0])
-    on, off = (part.square().sum(1).view(TIMES, draws).mean(1).sqrt() for part in (score @ A, complement(score, A)))
+    on, off = (
+        part.square().sum(1).view(TIMES, draws).mean(1).sqrt()
+        for part in (score @ A, complement(score, A))
+    )
     in_z, in_t = jacobians(lambda z, t: form(z @ A.T, t[:, 0]) @ A, x @ A, t)
     return {
         "part_t": times.tolist(),
@@ -39,19 +45,29 @@ def _gap(truth: Truth, x: Tensor, times: Tensor) -> Values:
         return {}
     roots = (A if latent.axes is None else A @ latent.axes) * latent.variances[:, None].sqrt()
     noise = (alpha(t) * truth.noise_std) ** 2 + h(t)
-    covariances = alpha(t)[..., None] ** 2 * (roots @ roots.mT) + noise[..., None] * torch.eye(len(A))
-    components = torch.distributions.MultivariateNormal(alpha(t) * (latent.means @ A.T), covariances)
+    covariances = alpha(t)[..., None] ** 2 * (roots @ roots.mT) + noise[..., None] * torch.eye(
+        len(A)
+    )
+    components = torch.distributions.MultivariateNormal(
+        alpha(t) * (latent.means @ A.T), covariances
+    )
     with torch.enable_grad():
         at = x.clone().requires_grad_()
         density = (components.log_prob(at[:, None]) + latent.weights.log()).logsumexp(1)
         (gradient,) = torch.autograd.grad(density.sum(), at)
-    return {"lemma_1_gap": ((truth.score(x, times) - gradient).norm(dim=1) / gradient.norm(dim=1)).max().item()}
+    return {
+        "lemma_1_gap": ((truth.score(x, times) - gradient).norm(dim=1) / gradient.norm(dim=1))
+        .max()
+        .item()
+    }
 
 
 def field(case: Case, t: float, half_width: float, half_height: float) -> Values:
     """The score at time t on a grid in the plane of one direction along the subspace and one across it."""
     plane = _plane(case)
-    axes = (torch.linspace(-half, half, count) for half, count in ((half_width, 21), (half_height, 12)))
+    axes = (
+        torch.linspace(-half, half, count) for half, count in ((half_width, 21), (half_height, 12))
+    )
     points = torch.cartesian_prod(*axes).double()
     arrows = case.model.form(points @ plane.T, torch.full_like(points[:, 0], t)) @ plane
     names = ("field_along", "field_across", "score_along", "score_across")
@@ -68,15 +84,25 @@ def paths(case: Case, draws: int) -> Values:
     plan, plane = Ancestral(PATH_STEPS).plan(case.model.schedule), _plane(case)
     distances, points = [], []
     for x in path(denoiser, normal_like(A[:, 0].expand(draws, -1), generator), plan, generator):
-        distances.append((complement(x, A).square().sum(1).mean() / (len(A) - A.shape[1])).sqrt().item())
+        distances.append(
+            (complement(x, A).square().sum(1).mean() / (len(A) - A.shape[1])).sqrt().item()
+        )
         points.append(x[:DRAWN_PATHS] @ plane)
     along, across = torch.stack(points).permute(2, 1, 0).tolist()
-    return {"path_t": [s.s for s in plan], "path_distance": distances, "path_along": along, "path_across": across}
+    return {
+        "path_t": [s.s for s in plan],
+        "path_distance": distances,
+        "path_along": along,
+        "path_across": across,
+    }
 
 
 def _truth(case: Case) -> Truth:
     assert case.truth
-    require(len(case.truth.basis) > case.truth.latent.dim, "The decomposition needs data.ambient_dim above d.")
+    require(
+        len(case.truth.basis) > case.truth.latent.dim,
+        "The decomposition needs data.ambient_dim above d.",
+    )
     return case.truth
 
 

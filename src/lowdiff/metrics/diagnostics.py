@@ -24,9 +24,16 @@ def accuracy(train: Tensor, held: Tensor, drawn: Tensor, seed: int) -> float:
 
     n, leaf = len(train), max(2, min(20, len(train) // 8))
     trees = HistGradientBoostingClassifier(
-        max_iter=60, max_depth=5, max_bins=63, min_samples_leaf=leaf, early_stopping=False, random_state=seed
+        max_iter=60,
+        max_depth=5,
+        max_bins=63,
+        min_samples_leaf=leaf,
+        early_stopping=False,
+        random_state=seed,
     ).fit(torch.cat([train, drawn[:n]]).numpy(), np.repeat([0, 1], n))
-    return float(1 - trees.predict(held.numpy()).mean() + trees.predict(drawn[n:].numpy()).mean()) / 2
+    return (
+        float(1 - trees.predict(held.numpy()).mean() + trees.predict(drawn[n:].numpy()).mean()) / 2
+    )
 
 
 def two_sample(case: Case) -> Values:
@@ -44,30 +51,46 @@ def two_sample(case: Case) -> Values:
 
     def viewed(x: Tensor) -> Tensor:
         return (
-            plain.fill(plain.standard(x).masked_fill(missing[torch.arange(len(x)) % len(missing)], math.nan)) / extent
+            plain.fill(
+                plain.standard(x).masked_fill(
+                    missing[torch.arange(len(x)) % len(missing)], math.nan
+                )
+            )
+            / extent
         )
 
     train, held, count = plain.fill(train) / extent, plain.fill(held) / extent, len(train) + unseen
     drawn = {name: viewed(x) for name, x in _samples(case, count, generator).items()}
     mean = train.mean(0)
-    variances, axes = principal_axes(lambda: [train - mean], len(mean), min(AXES, len(mean)), generator)
+    variances, axes = principal_axes(
+        lambda: [train - mean], len(mean), min(AXES, len(mean)), generator
+    )
     axes = axes[:, variances > 1e-10 * variances[0]]
     real, test, third = train @ axes, held @ axes, len(train) // 3
     values: Values = {name: accuracy(real, test, x @ axes, seed) for name, x in drawn.items()}
     values["c2st_floor"] = accuracy(real[:third], test, real[third:], seed)
     values["c2st_se"] = math.sqrt(1 / len(held) + 1 / unseen) / 4
-    return values | _copies(train.unique(dim=0), held, drawn["c2st"][:unseen], drawn["c2st_mixture"])
+    return values | _copies(
+        train.unique(dim=0), held, drawn["c2st"][:unseen], drawn["c2st_mixture"]
+    )
 
 
 def _samples(case: Case, count: int, generator: torch.Generator) -> dict[str, Tensor]:
     """The model's, and the classical fits'. Those get the model's marginals wherever it has calibrated its own."""
     model, transform = case.model, case.model.transform
-    own = torch.cat(list(model.draws(count, derive(case.seed, "evaluation")).standard_rows())).double()
-    samples, variance = {"c2st": transform.decode(own)}, orthogonal_variance(model.sampler.plan(model.schedule))
+    own = torch.cat(
+        list(model.draws(count, derive(case.seed, "evaluation")).standard_rows())
+    ).double()
+    samples, variance = (
+        {"c2st": transform.decode(own)},
+        orthogonal_variance(model.sampler.plan(model.schedule)),
+    )
     for name, fit in case.classical.items():
         y = model.form.lift(fit.sample(count, generator) * model.spread, variance, generator)
         matched = own.sort(0).values.gather(0, y.argsort(0).argsort(0))
-        samples[f"c2st_{name}"] = transform.decode(torch.where(transform.calibrated(own), matched, y))
+        samples[f"c2st_{name}"] = transform.decode(
+            torch.where(transform.calibrated(own), matched, y)
+        )
     return samples
 
 
@@ -88,7 +111,10 @@ def _copies(train: Tensor, held: Tensor, samples: Tensor, smooth: Tensor) -> Val
     values: Values = {
         "copied": (3 * own[:, 0] < own[:, 1]).double().mean().item(),
         "copied_held_out": (3 * real[:, 0] < real[:, 1]).double().mean().item(),
-        "replicated": (jumps[0] > jumps[1].quantile(0.95, interpolation="higher")).double().mean().item(),
+        "replicated": (jumps[0] > jumps[1].quantile(0.95, interpolation="higher"))
+        .double()
+        .mean()
+        .item(),
         "distance_of_samples": own[:, 0].tolist(),
         "distance_of_held_out": real[:, 0].tolist(),
     }
@@ -108,7 +134,9 @@ def correlations(x: Tensor) -> Tensor:
     seen, x = (~x.isnan()).double(), (x - x.nanmean(0)).nan_to_num()
     count, sums = seen.T @ seen, x.T @ seen
     variances = x.square().T @ seen - sums**2 / count
-    return ((x.T @ x - sums * sums.T / count) / (variances * variances.T).sqrt()).nan_to_num(0, 0, 0)
+    return ((x.T @ x - sums * sums.T / count) / (variances * variances.T).sqrt()).nan_to_num(
+        0, 0, 0
+    )
 
 
 def columns(case: Case) -> Values:
@@ -121,5 +149,9 @@ def columns(case: Case) -> Values:
     return {
         "worst_mean_error": ((drawn.mean(0) - mean) / std).abs().max().item(),
         "worst_std_error": (drawn.std(0) / std - 1).abs().max().item(),
-        "correlation_error": (correlations(drawn) - correlations(real)).square().mean().sqrt().item(),
+        "correlation_error": (correlations(drawn) - correlations(real))
+        .square()
+        .mean()
+        .sqrt()
+        .item(),
     }

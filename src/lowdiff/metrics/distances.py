@@ -14,13 +14,17 @@ from lowdiff.samplers import forward_flow, last, path
 
 def _true_latents(case: Case, n: int, generator: torch.Generator, t: float = 0.0) -> Tensor:
     assert case.truth
-    return diffuse(case.truth.latents(n, generator), torch.tensor(t, dtype=torch.float64), generator)
+    return diffuse(
+        case.truth.latents(n, generator), torch.tensor(t, dtype=torch.float64), generator
+    )
 
 
 def cell_distance(a: Tensor, b: Tensor, centres: Tensor) -> float:
     """The TV between two samples' histograms over the cells of the nearest centre."""
     shares = [
-        torch.cat([torch.cdist(part, centres).argmin(1) for part in x.split(4096)]).bincount(minlength=len(centres))
+        torch.cat([torch.cdist(part, centres).argmin(1) for part in x.split(4096)]).bincount(
+            minlength=len(centres)
+        )
         / len(x)
         for x in (a, b)
     ]
@@ -31,7 +35,10 @@ def total_variation(case: Case, draws: Count, cells: SmallCount) -> Values:
     """A histogram's TV between P_t0 and the aligned latents. Cells hide detail, and sampling noise adds the floor."""
     generator, t0 = case.stream("tv"), case.model.schedule.t0
     centres = _true_latents(case, cells, generator, t0)
-    true, again = _true_latents(case, 8 * draws, generator, t0), _true_latents(case, draws, generator, t0)
+    true, again = (
+        _true_latents(case, 8 * draws, generator, t0),
+        _true_latents(case, draws, generator, t0),
+    )
     return {
         "tv": cell_distance(case.aligned_latents(draws), true, centres),
         "tv_floor": cell_distance(again, true, centres),
@@ -56,16 +63,22 @@ def wasserstein(case: Case, draws: SmallCount) -> Values:
     assert case.truth
     generator, t0 = case.stream("w2"), case.model.schedule.t0
     z, again = (case.truth.latent.sample(draws, generator) for _ in range(2))
-    t = math.log(math.exp(t0) + case.truth.noise_std**2)  # the data's own noise is a head start in time
+    t = math.log(
+        math.exp(t0) + case.truth.noise_std**2
+    )  # the data's own noise is a head start in time
     flow = forward_flow(Schedule(1e-6 * t, t), 48)
-    moved = last(path(replace(case.truth, noise_std=0.0).denoiser, z, flow, generator)) * math.exp((t - t0) / 2)
+    moved = last(path(replace(case.truth, noise_std=0.0).denoiser, z, flow, generator)) * math.exp(
+        (t - t0) / 2
+    )
     bias = (moved - z).square().sum(1).mean().sqrt().item()
     return {"w2": w2(case.aligned_latents(draws), z), "w2_floor": w2(again, z), "w2_bias": bias}
 
 
 def neighbours(x: Tensor, rows: Tensor, count: int) -> Tensor:
     """The distances from each of x to its `count` nearest rows, in order."""
-    return torch.cat([torch.cdist(block, rows).topk(count, largest=False).values for block in x.split(256)])
+    return torch.cat(
+        [torch.cdist(block, rows).topk(count, largest=False).values for block in x.split(256)]
+    )
 
 
 def nearest(x: Tensor, rows: Tensor) -> Tensor:
@@ -78,4 +91,8 @@ def memorisation(case: Case, draws: Count) -> Values:
     assert case.truth
     train = case.rows["train"].double() @ case.truth.basis
     fresh = _true_latents(case, draws, case.stream("memorisation"), case.model.schedule.t0)
-    return {"nearness": (nearest(case.aligned_latents(draws), train).median() / nearest(fresh, train).median()).item()}
+    return {
+        "nearness": (
+            nearest(case.aligned_latents(draws), train).median() / nearest(fresh, train).median()
+        ).item()
+    }

@@ -45,12 +45,17 @@ class Problem:
         rows = as_tensor(x, "x")
         return self.truth.score(rows, as_tensor(t, "t").reshape(-1).expand(len(rows)))
 
-    def score_error(self, score: Callable[[Tensor, Tensor], Any], draws: int = 16384, **options: Any) -> float:
+    def score_error(
+        self, score: Callable[[Tensor, Tensor], Any], draws: int = 16384, **options: Any
+    ) -> float:
         """Theorem 2's error of `score(x, t)`: the mean over [t0, T] of its squared distance from the exact score."""
         return self.errors(score, draws, **options)["score_error"]
 
     def errors(
-        self, score: Callable[[Tensor, Tensor], Any], draws: int = 16384, dtype: torch.dtype = torch.float32
+        self,
+        score: Callable[[Tensor, Tensor], Any],
+        draws: int = 16384,
+        dtype: torch.dtype = torch.float32,
     ) -> dict[str, Any]:
         """The error, its standard error, its parts on and off the subspace, and their curves over t.
 
@@ -60,15 +65,25 @@ class Problem:
 
         def checked(x: Tensor, t: Tensor) -> Tensor:
             result = as_tensor(score(x.to(dtype, copy=True), t.to(dtype, copy=True)), "The score")
-            require(result.shape == x.shape, f"The score has shape {tuple(result.shape)} for x of {tuple(x.shape)}.")
+            require(
+                result.shape == x.shape,
+                f"The score has shape {tuple(result.shape)} for x of {tuple(x.shape)}.",
+            )
             require(result.isfinite().all(), "The score has values that are not finite.")
             return result
 
         t, weights = self.schedule.quadrature(draws)
-        return summary(squared_errors(checked, self.truth, t, stream(self.seed, "evaluation", "score")), t, weights)
+        return summary(
+            squared_errors(checked, self.truth, t, stream(self.seed, "evaluation", "score")),
+            t,
+            weights,
+        )
 
     def subspace_error(self, basis: Any) -> float:
         """|VV' - AA'|_F^2, where V is an orthonormal basis of these columns (D, k)."""
         V = as_tensor(basis, "basis")
-        require(V.ndim == 2 and len(V) == len(self.basis), f"basis must have shape ({len(self.basis)}, k).")
+        require(
+            V.ndim == 2 and len(V) == len(self.basis),
+            f"basis must have shape ({len(self.basis)}, k).",
+        )
         return distance(torch.linalg.qr(V).Q, self.basis)

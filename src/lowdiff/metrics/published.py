@@ -31,11 +31,16 @@ def covariance_ratio(case: Case, draws: Count, repeats: SmallCount) -> Values:
         centred = x - x.mean(0)
         variances, axes = principal_axes(lambda: [centred], len(true), true.shape[1], generator)
         own = axes * variances.sqrt()
-        squares = [(left.T @ right).square().sum() for left, right in ((own, own), (true, true), (own, true))]
+        squares = [
+            (left.T @ right).square().sum()
+            for left, right in ((own, own), (true, true), (own, true))
+        ]
         return (squares[0] + squares[1] - 2 * squares[2]).sqrt().item()
 
     with warnings.catch_warnings(action="ignore"):
-        fit = FactorAnalysis(true.shape[1], max_iter=12, iterated_power=2, random_state=0).fit(rows.float().numpy())
+        fit = FactorAnalysis(true.shape[1], max_iter=12, iterated_power=2, random_state=0).fit(
+            rows.float().numpy()
+        )
     W, noise = torch.tensor(fit.components_), torch.tensor(fit.noise_variance_).sqrt()
     ours = theirs = 0.0
     for repeat in range(repeats):
@@ -54,7 +59,9 @@ def guidance(case: Case, strength: float, draws: Count) -> Values:
     """
     assert case.truth
     model, A, generator = case.model, case.truth.basis, case.stream("guidance")
-    require(A.shape[0] > A.shape[1], "The guidance study needs data.ambient_dim above data.latent_dim.")
+    require(
+        A.shape[0] > A.shape[1], "The guidance study needs data.ambient_dim above data.latent_dim."
+    )
     off = complement(normal_like(A[:, 0], generator), A)
     on = A @ normal_like(A[0], generator)
     theta = on / on.norm() + 9 * off / off.norm()
@@ -69,12 +76,16 @@ def guidance(case: Case, strength: float, draws: Count) -> Values:
 
     start = normal_like(theta.expand(draws, -1), generator)
     samples = {
-        "": model.sample(draws, case.seed, reward=reward, strength=strength, features=theta).double(),
+        "": model.sample(
+            draws, case.seed, reward=reward, strength=strength, features=theta
+        ).double(),
         "_plain": last(path(plainly_guided, start, model.sampler.plan(model.schedule), generator)),
     }
     values = {}
     for suffix, x in samples.items():
         values[f"reward{suffix}"] = reward(x @ A @ (A.T @ theta)).mean().item()
-        values[f"off_subspace{suffix}"] = (complement(x, A).norm(dim=1) / (x @ A).norm(dim=1)).mean().item()
+        values[f"off_subspace{suffix}"] = (
+            (complement(x, A).norm(dim=1) / (x @ A).norm(dim=1)).mean().item()
+        )
         values[f"drift{suffix}"] = (x @ off / off.norm()).mean().abs().item()
     return values

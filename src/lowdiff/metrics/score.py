@@ -26,12 +26,20 @@ def squared_errors(
         x = diffuse(truth.rows(len(times), generator), times[:, None], generator)
         error = score(x, times) - exact(x, times)
         parts.append(
-            torch.stack([(error @ truth.basis).square().sum(1), complement(error, truth.basis).square().sum(1)], 1)
+            torch.stack(
+                [
+                    (error @ truth.basis).square().sum(1),
+                    complement(error, truth.basis).square().sum(1),
+                ],
+                1,
+            )
         )
     return torch.cat(parts)
 
 
-def latent_squared_errors(score: Score, truth: Truth, t: Tensor, generator: torch.Generator) -> Tensor:
+def latent_squared_errors(
+    score: Score, truth: Truth, t: Tensor, generator: torch.Generator
+) -> Tensor:
     """`squared_errors`, drawn only in the joint span of both subspaces. Outside it, both scores are linear."""
     Q = orthonormalize(torch.cat([truth.basis, score.axes], 1))
     with torch.no_grad():
@@ -65,7 +73,9 @@ def score_error(case: Case, draws: Count) -> Values:
     assert case.truth
     schedule, exact = case.model.schedule, case.truth.score
     t, weights = schedule.quadrature(draws)
-    values = summary(latent_squared_errors(case.model.form, case.truth, t, case.stream("score")), t, weights)
+    values = summary(
+        latent_squared_errors(case.model.form, case.truth, t, case.stream("score")), t, weights
+    )
     signal, d = math.exp(-schedule.T), len(exact.mean)
     second_moment = (exact.covariance.trace() + exact.mean.square().sum()).item()
     start = (signal * second_moment - d * (signal + math.log1p(-signal))) / 2

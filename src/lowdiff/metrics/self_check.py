@@ -27,7 +27,9 @@ def require_sound(case: Case) -> None:
     count = max(min(ROWS, len(case.rows["held"])), min(ROWS // 2, len(rows)))
     rows, labels = rows[:count], None
     if "held_labels" in case.rows:
-        labels = torch.cat([case.rows["held_labels"][:ROWS], case.rows["train_labels"][:ROWS]])[:count]
+        labels = torch.cat([case.rows["held_labels"][:ROWS], case.rows["train_labels"][:ROWS]])[
+            :count
+        ]
     true = plain.standard(rows)
 
     gappy = rows.masked_fill(torch.rand(rows.shape, generator=generator) < 0.3, math.nan)
@@ -38,22 +40,28 @@ def require_sound(case: Case) -> None:
         for x in (ours, plain.fill(plain.standard(gappy)))
     ]
     ratio = (errors[0] / errors[1]).log().mean().exp().item()
-    _require(ratio <= WORST_FILLS, f"fills hidden cells with {ratio:.3g} times the squared error of")
+    _require(
+        ratio <= WORST_FILLS, f"fills hidden cells with {ratio:.3g} times the squared error of"
+    )
 
     ours, theirs = (
-        _energy_scores(x, true) for x in (plain.standard(case.sample(SAMPLES)), plain.sample(SAMPLES, generator))
+        _energy_scores(x, true)
+        for x in (plain.standard(case.sample(SAMPLES)), plain.sample(SAMPLES, generator))
     )
     excess = ours - WORST_SAMPLES * theirs
     ratio = (ours.mean() / theirs.mean()).item()
     _require(
-        excess.mean() <= 3 * excess.std() / count**0.5, f"draws samples with {ratio:.3g} times the energy score of"
+        excess.mean() <= 3 * excess.std() / count**0.5,
+        f"draws samples with {ratio:.3g} times the energy score of",
     )
 
 
 def _energy_scores(samples: Tensor, rows: Tensor) -> Tensor:
     """E|X - x| - E|X - X'| / 2 over the cells that each row x has. It is proper (Gneiting and Raftery 2007)."""
     apart = ((samples - samples.roll(1, 0)).square() @ (~rows.isnan()).double().T).sqrt().mean(0)
-    return torch.stack([(samples - row).square().nansum(1).sqrt().mean() for row in rows]) - apart / 2
+    return (
+        torch.stack([(samples - row).square().nansum(1).sqrt().mean() for row in rows]) - apart / 2
+    )
 
 
 def _require(holds: object, failure: str) -> None:

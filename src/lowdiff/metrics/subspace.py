@@ -19,9 +19,15 @@ def distance(V: Tensor, A: Tensor) -> float:
 def subspace_error(case: Case) -> Values:
     """The distance, and the principal angles in radians, largest first."""
     assert case.truth
-    narrow, wide = sorted((case.model.form.basis, case.truth.basis), key=lambda basis: basis.shape[1])
+    narrow, wide = sorted(
+        (case.model.form.basis, case.truth.basis), key=lambda basis: basis.shape[1]
+    )
     angles = torch.linalg.svdvals(complement(narrow.T, wide)).clamp_max(1).asin().tolist()
-    return {"subspace_error": distance(narrow, wide), "largest_angle": angles[0], "principal_angles": angles}
+    return {
+        "subspace_error": distance(narrow, wide),
+        "largest_angle": angles[0],
+        "principal_angles": angles,
+    }
 
 
 def orthogonal_variance(case: Case) -> Values:
@@ -37,7 +43,11 @@ def orthogonal_variance(case: Case) -> Values:
     plan, generator = sampler.plan(schedule), case.stream("orthogonal")
     expected = samplers.orthogonal_variance(plan)
     u = normal_like(form.mean.expand(min(8192, block_rows(8 * D)), d), generator)
-    measured = complement(form.lift(u, expected, generator), form.basis).square().mean().item() * D / (D - d)
+    measured = (
+        complement(form.lift(u, expected, generator), form.basis).square().mean().item()
+        * D
+        / (D - d)
+    )
     if form.remainder:
         variances = form.remainder.variances
         expected = (variances.sum().item() + form.noise * (D - d - len(variances))) / (D - d)

@@ -28,12 +28,21 @@ def from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
             scale = old["scale"][column].item()
             if math.isfinite(lower) or math.isfinite(upper):
                 knots = np.array(
-                    [lower if lower > -math.inf else upper - scale, upper if upper < math.inf else lower + scale]
+                    [
+                        lower if lower > -math.inf else upper - scale,
+                        upper if upper < math.inf else lower + scale,
+                    ]
                 )
-                curves[at] = _flat_beyond(knots, knots, scale, math.isfinite(lower), math.isfinite(upper))
-    for column, source, target in zip(margins["mapped"].tolist(), margins["source"], margins["target"], strict=True):
+                curves[at] = _flat_beyond(
+                    knots, knots, scale, math.isfinite(lower), math.isfinite(upper)
+                )
+    for column, source, target in zip(
+        margins["mapped"].tolist(), margins["source"], margins["target"], strict=True
+    ):
         if column in position:
-            curves[position[column]] = _flat_beyond(source.numpy(), target.numpy(), old["scale"][column].item())
+            curves[position[column]] = _flat_beyond(
+                source.numpy(), target.numpy(), old["scale"][column].item()
+            )
     zeros = torch.zeros(len(constant), dtype=torch.float64)
     transform = ColumnTransform(
         modelled=modelled,
@@ -48,6 +57,8 @@ def from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return kept | {"spread": old["spread"]} | flattened("transform", transform)
 
 
-def _flat_beyond(v: np.ndarray, x: np.ndarray, scale: float, below: bool = True, above: bool = True) -> Curve:
+def _flat_beyond(
+    v: np.ndarray, x: np.ndarray, scale: float, below: bool = True, above: bool = True
+) -> Curve:
     kept = slice(not below, len(v) + 1 + above)
     return Curve(Warp(), np.r_[v[0] - scale, v, v[-1] + scale][kept], np.r_[x[0], x, x[-1]][kept])

@@ -49,7 +49,9 @@ class Model:
     _chains: dict[int, Chain] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
-        return f"Model(columns={self.width}, latent_dim={self.form.basis.shape[1]}, {self.schedule})"
+        return (
+            f"Model(columns={self.width}, latent_dim={self.form.basis.shape[1]}, {self.schedule})"
+        )
 
     @property
     def width(self) -> int:
@@ -84,7 +86,10 @@ class Model:
     def reference(self) -> Reference:
         """The Gaussian with the model's moments. With no remainder, rows lie on the subspace."""
         d = len(self.spread)
-        require(d <= MOST_LATENTS, f"impute and log_prob take up to {MOST_LATENTS} latent dimensions, not {d:,}.")
+        require(
+            d <= MOST_LATENTS,
+            f"impute and log_prob take up to {MOST_LATENTS} latent dimensions, not {d:,}.",
+        )
         return self._reference(self.form.noise)
 
     @cached_property
@@ -144,33 +149,51 @@ class Model:
         """
         require(isinstance(n, Integral) and n >= 0, f"n must be a whole number of rows, not {n!r}.")
         require(math.isfinite(strength), f"strength must be finite, not {strength}.")
-        require(reward or (features is None and strength == 1), "strength and features need a reward.")
+        require(
+            reward or (features is None and strength == 1), "strength and features need a reward."
+        )
         seed = _seed(seed)
         if self.conditions and y is None:
             seen = self.conditions.seen
-            labels: Tensor | None = seen[torch.randint(len(seen), (n,), generator=stream(seed, "labels"))]
+            labels: Tensor | None = seen[
+                torch.randint(len(seen), (n,), generator=stream(seed, "labels"))
+            ]
         else:
             labels = self.labels(y, n)
-        return Draws(self, n, seed, labels, self._on_latents(reward, features) if reward else None, strength)
+        return Draws(
+            self, n, seed, labels, self._on_latents(reward, features) if reward else None, strength
+        )
 
     def _on_latents(self, reward: Reward, features: Any) -> Reward:
         directions = self.spread[:, None] * self.form.basis.T
         if features is None:
             return lambda z: reward(self.transform.smooth(z @ directions).to(self.dtype))
         W = as_tensor(features, "features")
-        require(W.ndim in (1, 2) and len(W) == self.width, f"features must have shape ({self.width}, k).")
+        require(
+            W.ndim in (1, 2) and len(W) == self.width,
+            f"features must have shape ({self.width}, k).",
+        )
 
         def of_latents(z: Tensor) -> Tensor:
             return self.transform.smooth(z @ directions) @ W
 
         matrix = W.reshape(len(W), -1).T
-        if not Equations.of(self.transform, matrix, 0 * matrix[:, 0], torch.ones_like(directions[0])).is_linear:
+        if not Equations.of(
+            self.transform, matrix, 0 * matrix[:, 0], torch.ones_like(directions[0])
+        ).is_linear:
             return lambda z: reward(of_latents(z).to(self.dtype))
         origin = of_latents(0 * self.spread[None])
         slopes = of_latents(torch.eye(len(self.spread), dtype=W.dtype)) - origin
         return lambda z: reward((origin + z @ slopes).to(self.dtype))
 
-    def impute(self, x: Any, seed: int | None = None, draws: int | None = None, y: Any = None, **effort: int) -> Tensor:
+    def impute(
+        self,
+        x: Any,
+        seed: int | None = None,
+        draws: int | None = None,
+        y: Any = None,
+        **effort: int,
+    ) -> Tensor:
         """x with its missing cells filled: with the best guess, (n, ...), or with `draws` draws, (draws, n, ...).
 
         The best guess is the valid row nearest to the posterior mean. More `particles` and `steps` bring both
@@ -186,15 +209,22 @@ class Model:
         filled = filled.to(_float_type(x))
         return filled.unflatten(-1, self.layout.shape) if np.ndim(x) > 2 else filled
 
-    def interval(self, x: Any, level: float = 0.9, seed: int | None = None, y: Any = None, **effort: int) -> Tensor:
+    def interval(
+        self, x: Any, level: float = 0.9, seed: int | None = None, y: Any = None, **effort: int
+    ) -> Tensor:
         """x twice, (2, n, ...): with the lower and the upper end of each missing cell's central interval."""
         require(0 < level <= 0.99, f"level must be above 0 and at most 0.99, not {level}.")
         rows = self.rows(x, gaps=True)
-        rank = max(1, round(32 * (1 - level)))  # the k-th smallest of m draws has k / (m + 1) below it, on average
+        rank = max(
+            1, round(32 * (1 - level))
+        )  # the k-th smallest of m draws has k / (m + 1) below it, on average
         settings = Effort(
-            _seed(seed or 0), **BEST_GUESS | {"draws": math.ceil(2 * rank / (1 - level) - 1.001)} | effort
+            _seed(seed or 0),
+            **BEST_GUESS | {"draws": math.ceil(2 * rank / (1 - level) - 1.001)} | effort,
         )
-        ends = posterior.extremes(self, rows, self.labels(y, len(rows), x), settings, rank).to(_float_type(x))
+        ends = posterior.extremes(self, rows, self.labels(y, len(rows), x), settings, rank).to(
+            _float_type(x)
+        )
         return ends.unflatten(-1, self.layout.shape) if np.ndim(x) > 2 else ends
 
     def given_measurements(
@@ -208,10 +238,21 @@ class Model:
         **effort: int,
     ) -> Tensor:
         """Rows x given values = matrix @ x + noise, for a matrix (m, D) and values (n, m), shaped as in `impute`."""
-        M, values, noise = (torch.atleast_2d(as_tensor(a, "A measurement")) for a in (matrix, values, noise_std))
-        require(M.shape[1:] == (self.width,), f"The matrix must have shape (m, {self.width}), not {tuple(M.shape)}.")
-        require(values.shape[1:] == (len(M),), f"The values must have shape (n, {len(M)}), not {tuple(values.shape)}.")
-        require(noise.shape in ((1, 1), (1, len(M))) and (noise >= 0).all(), "noise_std must be 1 or m numbers >= 0.")
+        M, values, noise = (
+            torch.atleast_2d(as_tensor(a, "A measurement")) for a in (matrix, values, noise_std)
+        )
+        require(
+            M.shape[1:] == (self.width,),
+            f"The matrix must have shape (m, {self.width}), not {tuple(M.shape)}.",
+        )
+        require(
+            values.shape[1:] == (len(M),),
+            f"The values must have shape (n, {len(M)}), not {tuple(values.shape)}.",
+        )
+        require(
+            noise.shape in ((1, 1), (1, len(M))) and (noise >= 0).all(),
+            "noise_std must be 1 or m numbers >= 0.",
+        )
         require(all(a.isfinite().all() for a in (M, values, noise)), "Measurements must be finite.")
         settings = Effort(_seed(seed), 1 if draws is None else draws, **effort)
         rows = posterior.measure(self, M, values, noise[0], self.labels(y, len(values)), settings)
@@ -224,7 +265,10 @@ class Model:
         The latent is taken at t0. Off the subspace it is the remainder's density; a model with none gives that of
         P_t0, since rows exactly on a subspace have no density.
         """
-        require(isinstance(nodes, Integral) and 2 <= nodes <= 10_000, "nodes must be between 2 and 10,000.")
+        require(
+            isinstance(nodes, Integral) and 2 <= nodes <= 10_000,
+            "nodes must be between 2 and 10,000.",
+        )
         rows = self.rows(x, gaps=True)
         law = posterior.model_log_ratio(self, self.labels(y, len(rows), x), nodes)
         return posterior.log_probabilities(self, rows, [law])[0]
@@ -232,11 +276,13 @@ class Model:
     def chain(self, steps: int) -> Chain:
         """What posterior sampling needs of the prior. It is worked out once for each number of steps."""
         if steps not in self._chains:
-            draws = replace(self, sampler=Multistep(24, False), schedule=replace(self.schedule, eta=None)).draws(
-                1024, 0
-            )
+            draws = replace(
+                self, sampler=Multistep(24, False), schedule=replace(self.schedule, eta=None)
+            ).draws(1024, 0)
             z, generator = draws.latents(0).double(), stream(0, "chain")
-            self._chains[steps] = Chain.of(self.given(draws.labels), z, self.schedule, steps, generator)
+            self._chains[steps] = Chain.of(
+                self.given(draws.labels), z, self.schedule, steps, generator
+            )
         return self._chains[steps]
 
     def save(self, folder: str | Path) -> None:
@@ -257,15 +303,22 @@ class Model:
         require(fits, f"x must have shape (n, {self.width}), not {tuple(rows.shape)}.")
         require(not rows.isinf().any(), "x has infinite values.")
         rows = self.transform.without_codes(rows.flatten(1))
-        require(gaps or not rows.isnan().any(), "x has missing values. Fill them with `impute` first.")
+        require(
+            gaps or not rows.isnan().any(), "x has missing values. Fill them with `impute` first."
+        )
         return rows
 
     def labels(self, y: Any, n: int, x: Any = None) -> Tensor | None:
         """y encoded for n rows. With no y, a data frame x may have the labels among its columns."""
         if y is None and self.conditions:
             present = {str(name): name for name in getattr(x, "columns", ())}
-            y = {name: x[present[name]] for name in self.conditions.columns if name in present} or None
-        require(self.conditions or y is None, "y was given, but this model was fitted with no condition.")
+            y = {
+                name: x[present[name]] for name in self.conditions.columns if name in present
+            } or None
+        require(
+            self.conditions or y is None,
+            "y was given, but this model was fitted with no condition.",
+        )
         return self.conditions.encode(y, n) if self.conditions else None
 
     def given(self, labels: Tensor | None) -> Score:
@@ -296,5 +349,7 @@ def _float_type(x: Any) -> torch.dtype:
 
 
 def _seed(seed: int | None) -> int:
-    require(seed is None or isinstance(seed, Integral), f"seed must be a whole number, not {seed!r}.")
+    require(
+        seed is None or isinstance(seed, Integral), f"seed must be a whole number, not {seed!r}."
+    )
     return secrets.randbits(63) if seed is None else int(seed)

@@ -39,11 +39,15 @@ def best_guess(model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Eff
     """The rows x with the valid values nearest to the mean of their NaN cells' draws."""
     result = x.clone()
     for rows, drawn in _all_draws(model, x, labels, effort):
-        result[rows] = torch.where(x[rows].isnan(), model.transform.nearest(drawn.mean(0), x[rows]), x[rows])
+        result[rows] = torch.where(
+            x[rows].isnan(), model.transform.nearest(drawn.mean(0), x[rows]), x[rows]
+        )
     return result
 
 
-def extremes(model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort, rank: int) -> Tensor:
+def extremes(
+    model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort, rank: int
+) -> Tensor:
     """The rows x twice: with the `rank`-th least and greatest of their NaN cells' draws."""
     result = x.repeat(2, 1, 1)
     for rows, drawn in _all_draws(model, x, labels, effort):
@@ -51,7 +55,9 @@ def extremes(model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effor
     return result
 
 
-def _all_draws(model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort) -> Iterator[tuple[Tensor, Tensor]]:
+def _all_draws(
+    model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort
+) -> Iterator[tuple[Tensor, Tensor]]:
     """The numbers of some rows, and all of their draws (draws, rows, D)."""
     parts = []
     for rows, draws, drawn in _fills(model, x, labels, effort):
@@ -76,19 +82,33 @@ def _fills(
             yield (
                 rows,
                 draws,
-                model.transform.decode(y.flatten(0, 1), x[rows].repeat(len(y), 1)).unflatten(0, y.shape[:2]),
+                model.transform.decode(y.flatten(0, 1), x[rows].repeat(len(y), 1)).unflatten(
+                    0, y.shape[:2]
+                ),
             )
 
 
 def measure(
-    model: "Model", M: Tensor, values: Tensor, noise_std: Tensor, labels: Tensor | None, effort: smc.Effort
+    model: "Model",
+    M: Tensor,
+    values: Tensor,
+    noise_std: Tensor,
+    labels: Tensor | None,
+    effort: smc.Effort,
 ) -> Tensor:
     """Draws (draws, n, D) of x given values = M x + noise."""
-    require_memory(8 * effort.draws * len(values) * model.width, f"draws={effort.draws:,} of {len(values):,} rows")
+    require_memory(
+        8 * effort.draws * len(values) * model.width,
+        f"draws={effort.draws:,} of {len(values):,} rows",
+    )
     require_memory(48 * len(M) * (len(M) + model.width), f"A matrix of {len(M):,} measurements")
-    equations = Equations.of(model.transform, M, noise_std.expand(len(M)) ** 2, model.reference.gaussian.variances)
+    equations = Equations.of(
+        model.transform, M, noise_std.expand(len(M)) ** 2, model.reference.gaussian.variances
+    )
     involved = equations.matrix.any(1)
-    require(involved.all(), f"Measurement {involved.int().argmin() + 1} involves no column that varies.")
+    require(
+        involved.all(), f"Measurement {involved.int().argmin() + 1} involves no column that varies."
+    )
     result = torch.empty(effort.draws, len(values), model.width, dtype=torch.float64)
     generator = stream(effort.seed, "posterior")
     for rows in _blocks(model, len(values), effort, width=M.numel()):
@@ -116,7 +136,9 @@ def _linearised(model: "Model", equations: Equations, values: Tensor) -> tuple[M
 
 def _blocks(model: "Model", n: int, effort: smc.Effort, width: int = 0) -> Iterator[slice]:
     particles = effort.draws * effort.particles_for(len(model.form.mean))
-    by_memory = 2 * block_rows(max(width, model.form.axes.numel(), model.width * min(effort.draws, 64)))
+    by_memory = 2 * block_rows(
+        max(width, model.form.axes.numel(), model.width * min(effort.draws, 64))
+    )
     size = max(1, min(PARTICLES_AT_ONCE // particles, by_memory))
     return (slice(start, start + size) for start in range(0, n, size))
 
@@ -130,7 +152,10 @@ def _draws(
 ) -> Iterator[tuple[slice, Tensor]]:
     """The numbers of some draws, and their rows y (draws, rows, m)."""
     latent = LatentPosterior(model.reference, observation)
-    form, chain = model.given(None if labels is None else labels[:, None]), model.chain(effort.steps)
+    form, chain = (
+        model.given(None if labels is None else labels[:, None]),
+        model.chain(effort.steps),
+    )
     particles = effort.particles_for(len(form.mean))
     size = max(1, min(effort.draws, PARTICLES_AT_ONCE // particles, block_rows(model.width)))
     for start in range(0, effort.draws, size):

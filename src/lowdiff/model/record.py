@@ -32,19 +32,31 @@ class Record:
     def read(cls, folder: Path) -> "Record":
         config = storage.read_config(folder)
         trained = (folder / storage.WEIGHTS).exists()
-        require(trained, f"{folder} has no weights yet. Finish its training with: lowdiff-train resume={folder}")
+        require(
+            trained,
+            f"{folder} has no weights yet. Finish its training with: lowdiff-train resume={folder}",
+        )
         facts, history = storage.read_json(folder / storage.FACTS), storage.read_history(folder)
         tensors = read_tensors(folder / storage.WEIGHTS)
-        return cls(config, facts, from_format_1(tensors) if "columns.scale" in tensors else tensors, history)
+        return cls(
+            config,
+            facts,
+            from_format_1(tensors) if "columns.scale" in tensors else tensors,
+            history,
+        )
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     with atomic(path) as scratch:
-        scratch.write_bytes(save({key: x.detach().contiguous().clone() for key, x in tensors.items()}))
+        scratch.write_bytes(
+            save({key: x.detach().contiguous().clone() for key, x in tensors.items()})
+        )
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return {key: x.clone() for key, x in load(path.read_bytes()).items()}
     except (OSError, SafetensorError, ValueError) as error:
-        raise InputError(f"{path} is missing, cut off or not a safetensors file ({error}).") from error
+        raise InputError(
+            f"{path} is missing, cut off or not a safetensors file ({error})."
+        ) from error

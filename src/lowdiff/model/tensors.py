@@ -14,9 +14,17 @@ def flattened(name: str, value: Any) -> dict[str, Tensor]:
     if value is None:
         return {}
     if isinstance(value, Tensor | float):
-        return {name: value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.float64)}
-    parts = value if isinstance(value, dict) else {field.name: getattr(value, field.name) for field in fields(value)}
-    return {key: x for own, each in parts.items() for key, x in flattened(f"{name}.{own}", each).items()}
+        return {
+            name: value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.float64)
+        }
+    parts = (
+        value
+        if isinstance(value, dict)
+        else {field.name: getattr(value, field.name) for field in fields(value)}
+    )
+    return {
+        key: x for own, each in parts.items() for key, x in flattened(f"{name}.{own}", each).items()
+    }
 
 
 def rebuilt(kind: type[T], tensors: dict[str, Tensor], name: str) -> T:
@@ -24,8 +32,15 @@ def rebuilt(kind: type[T], tensors: dict[str, Tensor], name: str) -> T:
     if not is_dataclass(kind):
         return tensors[name].item() if kind is float else tensors[name]  # type: ignore[return-value]
     hints = get_type_hints(kind)
-    return kind(**{field.name: rebuilt(hints[field.name], tensors, f"{name}.{field.name}") for field in fields(kind)})
+    return kind(
+        **{
+            field.name: rebuilt(hints[field.name], tensors, f"{name}.{field.name}")
+            for field in fields(kind)
+        }
+    )
 
 
 def part(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
-    return {key.removeprefix(f"{name}."): x for key, x in tensors.items() if key.startswith(f"{name}.")}
+    return {
+        key.removeprefix(f"{name}."): x for key, x in tensors.items() if key.startswith(f"{name}.")
+    }

@@ -44,7 +44,11 @@ class Layers(nn.Module):
         biases = self.biases.view(-1, self.size.M).norm(dim=1)
         for norm, bias, gain, rate in zip(norms, biases, gains, gain_rates, strict=True):
             size = size + bias
-            size, in_z, in_t = norm * gain * size, norm * gain * in_z, norm * (gain * in_t + rate * size)
+            size, in_z, in_t = (
+                norm * gain * size,
+                norm * gain * in_z,
+                norm * (gain * in_t + rate * size),
+            )
         return size + self.last_bias.norm(), in_z, in_t
 
 
@@ -59,7 +63,9 @@ def enforce(parameters: list[Tensor], size: Size) -> None:
         shares = _spread(size.J, counts)
         for p, share in zip(parameters, shares, strict=True):
             flat = p.view(-1)
-            flat.index_fill_(0, flat.abs().topk(len(flat) - share, largest=False, sorted=False).indices, 0)
+            flat.index_fill_(
+                0, flat.abs().topk(len(flat) - share, largest=False, sorted=False).indices, 0
+            )
 
 
 def _spread(total: int, capacities: list[int]) -> list[int]:
@@ -85,4 +91,6 @@ def shrink(bounds: Tensor, room: Tensor) -> Tensor:
 
 def limits(size: Size, like: Tensor) -> Tensor:
     """(gamma, gamma_t), infinite where open."""
-    return torch.stack([like.new_full((), limit or torch.inf) for limit in (size.gamma, size.gamma_t)])
+    return torch.stack(
+        [like.new_full((), limit or torch.inf) for limit in (size.gamma, size.gamma_t)]
+    )

@@ -41,7 +41,9 @@ class ScaledNet(Network):
     effects: Tensor
     radius: Tensor
 
-    def __init__(self, dim: int, size: Size, schedule: Schedule, rotate: bool, conditions: int = 0) -> None:
+    def __init__(
+        self, dim: int, size: Size, schedule: Schedule, rotate: bool, conditions: int = 0
+    ) -> None:
         super().__init__()
         self.dim, self.size, self.schedule, self.rotate = dim, size, schedule, rotate
         self.layers = Layers(dim + 2 + conditions, dim, size)
@@ -76,8 +78,14 @@ class ScaledNet(Network):
         coarse, fine = noise / (level + noise), noise / (FINE * level + noise)
         skip = signal / total
         clock = torch.cat([2 * coarse - 1, 2 * fine - 1], -1)
-        inner, outer, bypass = total.rsqrt(), (skip * (noise * fine)).sqrt(), 3 * self.bypass.view(3, -1)
-        return Scales(inner, torch.addcmul(skip, inner * outer, clock @ bypass[:2] + bypass[2]), outer, clock)
+        inner, outer, bypass = (
+            total.rsqrt(),
+            (skip * (noise * fine)).sqrt(),
+            3 * self.bypass.view(3, -1),
+        )
+        return Scales(
+            inner, torch.addcmul(skip, inner * outer, clock @ bypass[:2] + bypass[2]), outer, clock
+        )
 
     def forward(self, u: Tensor, t: Tensor, y: Tensor | None = None) -> Tensor:
         if self.size.gamma_t:  # the skip path's slope in t grows with |u|, as the true score's does
@@ -85,7 +93,11 @@ class ScaledNet(Network):
         scales = self.scales(t)
         centre = alpha(t) * (self.mean if y is None else self.mean + y @ self.effects)
         v = (u - centre) @ self.axes if self.rotate else u - centre
-        inputs = [x.expand(*u.shape[:-1], -1) for x in (v * scales.inner, scales.clock, y) if x is not None]
+        inputs = [
+            x.expand(*u.shape[:-1], -1)
+            for x in (v * scales.inner, scales.clock, y)
+            if x is not None
+        ]
         gains = self._gains(scales.clock).split(self.size.M, -1)
         net, skip = self.layers(torch.cat(inputs, -1), gains) * scales.outer, v * scales.skip
         if self.size.gamma or self.size.gamma_t:

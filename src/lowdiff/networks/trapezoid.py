@@ -33,7 +33,12 @@ def multiplier(levels: int) -> list[tuple[np.ndarray, np.ndarray]]:
     tooth, offsets = np.array([2.0, -4.0, 0.0]), np.tile([0.0, -0.5, 0.0], 2)
     sums = [np.array([0.0, 0.0, 1.0]) - tooth / 4**k for k in range(1, levels + 1)]
     middle = [(np.kron(np.eye(2), np.stack([tooth, tooth, total])), offsets) for total in sums[:-1]]
-    return [(halves, np.zeros(3)), (spread, offsets), *middle, (np.kron([[1.0, -1.0]], sums[-1]), np.zeros(1))]
+    return [
+        (halves, np.zeros(3)),
+        (spread, offsets),
+        *middle,
+        (np.kron([[1.0, -1.0]], sums[-1]), np.zeros(1)),
+    ]
 
 
 class Trapezoids:
@@ -41,13 +46,18 @@ class Trapezoids:
 
     def __init__(self, g: Denoiser, dim: int, radius: float, T: float, cells: int) -> None:
         self.dim, self.cells = dim, cells
-        self.levels = 3 + math.ceil(math.log2(cells) / 2)  # so that the products' error falls as 1 / cells
+        self.levels = 3 + math.ceil(
+            math.log2(cells) / 2
+        )  # so that the products' error falls as 1 / cells
         self.start = torch.tensor([-radius] * dim + [0.0], dtype=torch.float64)
         self.width = torch.tensor([2 * radius] * dim + [T], dtype=torch.float64) / cells
         steps = torch.arange(cells + 1, dtype=torch.float64)
         nodes = self.start + self.width * torch.cartesian_prod(*[steps] * (dim + 1))
         self.values = torch.cat(  # g(z, 0) = z
-            [torch.where(t > 0, g(z, t.clamp_min(1e-9)), z) for z, t in _inputs(nodes.split(block_rows(16)))]
+            [
+                torch.where(t > 0, g(z, t.clamp_min(1e-9)), z)
+                for z, t in _inputs(nodes.split(block_rows(16)))
+            ]
         )
 
     def __call__(self, u: Tensor, t: Tensor) -> Tensor:
@@ -73,7 +83,9 @@ class Trapezoids:
             (sparse.kron(np.diag(gains), np.ones((4 * side, 1))), biases.ravel()),
             (sparse.kron(sparse.eye_array(axes * side), SIGNS[None]), np.zeros(axes * side)),
         ]
-        for done in range(1, axes):  # the units are the products over `done` axes, then the other axes' trapezoids
+        for done in range(
+            1, axes
+        ):  # the units are the products over `done` axes, then the other axes' trapezoids
             pairs, carried = side ** (done + 1), (axes - done - 1) * side
             first, second = np.divmod(np.arange(pairs), side)
             picks = np.stack([first, side**done + second], 1).ravel()
@@ -81,7 +93,12 @@ class Trapezoids:
             for depth, (W, b) in enumerate(multiplier(self.levels)):
                 shared = sparse.kron(sparse.eye_array(pairs), sparse.csr_array(W), format="csr")
                 blocks = [shared if depth else shared @ pairing, sparse.eye_array(carried)]
-                layers.append((sparse.block_diag(blocks), np.concatenate([np.tile(b, pairs), np.zeros(carried)])))
+                layers.append(
+                    (
+                        sparse.block_diag(blocks),
+                        np.concatenate([np.tile(b, pairs), np.zeros(carried)]),
+                    )
+                )
         layers.append((self.values.numpy().T, np.zeros(self.dim)))
         return [(sparse.csr_array(W), b) for W, b in layers]
 

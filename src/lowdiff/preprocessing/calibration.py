@@ -29,13 +29,18 @@ def calibrate(prepared: Prepared, drawn: Tensor, gaussian: Gaussian) -> ColumnTr
     supports = _supports(prepared, y, prepared.missing(index))
     drawn = _with_shares_held(transform, drawn)
     ordered = drawn.sort(0).values
-    v, x = (each.T.contiguous().numpy() for each in (columns.centre + columns.scale * ordered, columns.smooth(ordered)))
+    v, x = (
+        each.T.contiguous().numpy()
+        for each in (columns.centre + columns.scale * ordered, columns.smooth(ordered))
+    )
     piled = torch.tensor([each.atoms.any() for each in supports])
     tried = (piled | _differs(y, ordered)).nonzero()[:, 0].tolist()
     matches = {j: matched(supports[j], prepared.marginals[j].warp, v[j], x[j]) for j in tried}
     gains = torch.tensor([matches[j][1] if j in matches else 0.0 for j in range(len(supports))])
 
-    gains[[j for j in tried if supports[j].atoms.all()]] = math.inf  # their curves hold nothing but the shares
+    gains[[j for j in tried if supports[j].atoms.all()]] = (
+        math.inf
+    )  # their curves hold nothing but the shares
 
     bounds = [each.bounds(penalty(2 * len(supports))) for each in supports]
     own = [
@@ -45,7 +50,9 @@ def calibrate(prepared: Prepared, drawn: Tensor, gaussian: Gaussian) -> ColumnTr
     bent = {j: marginal.curve(bounds[j]) for j, (marginal, _) in matches.items() if gains[j] > 0}
 
     def with_curves(chosen: Tensor) -> ColumnTransform:
-        curves = {j: curve for j, on in enumerate(chosen.tolist()) if (curve := bent[j] if on else own[j])}
+        curves = {
+            j: curve for j, on in enumerate(chosen.tolist()) if (curve := bent[j] if on else own[j])
+        }
         return replace(transform, columns=replace(columns, curves=Curves.of(curves)))
 
     some = drawn[:2048]
@@ -54,7 +61,9 @@ def calibrate(prepared: Prepared, drawn: Tensor, gaussian: Gaussian) -> ColumnTr
     free = ~transform.sums.dependents(len(gains))
     untied = Gaussian(gaussian.mean[free], gaussian.loadings[free], gaussian.noise[free])
     chosen = gains > 0
-    chosen[free] &= piled[free] | _worth_it(some[:, free], torch.where(flat, some, moved)[:, free], gains[free], untied)
+    chosen[free] &= piled[free] | _worth_it(
+        some[:, free], torch.where(flat, some, moved)[:, free], gains[free], untied
+    )
     return with_curves(chosen)
 
 
@@ -73,8 +82,12 @@ def _differs(y: Tensor, ordered: Tensor) -> Tensor:
     levels = torch.special.ndtr(torch.linspace(-2.5, 2.5, BINS - 1))
     ranks = (levels * len(ordered)).long()
     bins = torch.searchsorted(ordered[ranks].T.contiguous(), y.T.contiguous())
-    real = y.new_zeros(len(bins), BINS).scatter_add_(1, bins, y.new_ones(()).expand_as(bins)) / len(y)
-    own = torch.diff(ranks + 1, prepend=ranks[:1] * 0, append=torch.tensor([len(ordered) + 1])) / (len(ordered) + 1)
+    real = y.new_zeros(len(bins), BINS).scatter_add_(1, bins, y.new_ones(()).expand_as(bins)) / len(
+        y
+    )
+    own = torch.diff(ranks + 1, prepend=ranks[:1] * 0, append=torch.tensor([len(ordered) + 1])) / (
+        len(ordered) + 1
+    )
     return torch.xlogy(real, real / own).sum(1) > BINS * (1 / len(y) + 1 / len(ordered))
 
 
@@ -85,12 +98,16 @@ def _supports(prepared: Prepared, y: Tensor, missing: Tensor) -> list[Support]:
     if not len(gappy):
         return supports
     lacking = missing[:, gappy].double()
-    correlation = ((lacking - lacking.mean(0)) * y[:, gappy]).mean(0) / (lacking.std(0) * y[:, gappy].std(0))
+    correlation = ((lacking - lacking.mean(0)) * y[:, gappy]).mean(0) / (
+        lacking.std(0) * y[:, gappy].std(0)
+    )
     selective = gappy[len(y) * correlation**2 / 2 > penalty(len(gappy)) + 2]
     x = prepared.transform.columns.decode(y).numpy() if len(selective) else y.numpy()
     for j in selective.tolist():
         seen = np.repeat(supports[j].values, supports[j].counts)
-        drawn = np.resize(x[missing[:, j], j], round(len(seen) / (1 / missing[:, j].double().mean().item() - 1)))
+        drawn = np.resize(
+            x[missing[:, j], j], round(len(seen) / (1 / missing[:, j].double().mean().item() - 1))
+        )
         values, counts = np.unique(np.r_[seen, drawn], return_counts=True)
         supports[j] = replace(supports[j], values=values, counts=counts)
     return supports

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, *(10.0 ** np.arange(5, 13) - 1)])
+NINES = np.array(
+    [99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, *(10.0 ** np.arange(5, 13) - 1)]
+)
 TAIL = 20
 SURPRISE = 15.0
 """A Pareto tail, fitted to 20 values, leaves a gap this surprising in one column of 70,000."""
@@ -31,7 +33,9 @@ class Codes:
         """The rows x (n, D), with NaN for codes. A code also matches its float32 spelling."""
         if not len(self.named) and not len(self.found):
             return x
-        x = x.masked_fill(torch.isin(x, torch.cat([self.named, self.named.float().double()]).to(x)), torch.nan)
+        x = x.masked_fill(
+            torch.isin(x, torch.cat([self.named, self.named.float().double()]).to(x)), torch.nan
+        )
         row, code = (x[:, self.columns] == self.found).nonzero().T
         x[row, self.columns[code]] = torch.nan
         return x
@@ -54,7 +58,9 @@ def _is_code(values: np.ndarray, counts: np.ndarray, end: int) -> bool:
     if abs(value) < 99 or not (np.abs(abs(value) / NINES - 1) < 1e-7).any():
         return False
     middle = np.median(np.delete(values, end))
-    return abs(value - middle) > 2 * abs(inner - middle) and (abs(value) >= 999 or counts[end] >= 3 or value < 0)
+    return abs(value - middle) > 2 * abs(inner - middle) and (
+        abs(value) >= 999 or counts[end] >= 3 or value < 0
+    )
 
 
 def _beyond_the_tail(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -72,6 +78,9 @@ def _beyond_the_tail(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     gaps = -np.diff(np.log(distances[order]))
     for last in np.flatnonzero(gaps[:most] > np.log(LEAST_RATIO))[::-1]:
         inner = gaps[last + 1 : last + 1 + TAIL]
-        if gaps[last] * counts[order[: last + 1]].sum() > SURPRISE * (inner * np.arange(1, len(inner) + 1)).mean():
+        if (
+            gaps[last] * counts[order[: last + 1]].sum()
+            > SURPRISE * (inner * np.arange(1, len(inner) + 1)).mean()
+        ):
             return values[order[: last + 1]]
     return values[:0]

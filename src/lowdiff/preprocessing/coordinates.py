@@ -31,7 +31,9 @@ class Coordinates:
     remainder: Remainder | None = None
     spectrum: Tensor | None = None  # the leading principal components' shares of the variance
     reason: str | None = None  # why `auto` chose this d
-    floorless: bool = False  # the spectrum falls without a noise floor, as that of most real tables does
+    floorless: bool = (
+        False  # the spectrum falls without a noise floor, as that of most real tables does
+    )
 
 
 def blocks(rows: Tensor, index: Tensor) -> Iterator[Tensor]:
@@ -56,7 +58,9 @@ def as_given(rows: Tensor, train: Tensor, dim: int | str, init: str, seed: int) 
         return Coordinates(torch.eye(D, dtype=torch.float64))
     if isinstance(dim, str):
         y = rows[survey(rows, train)].double()
-        require(len(y) >= 2 * FOLDS, f"{len(y)} rows are too few to choose d. Set model.latent_dim.")
+        require(
+            len(y) >= 2 * FOLDS, f"{len(y)} rows are too few to choose d. Set model.latent_dim."
+        )
         k, floor = rank(y, min(D - 1, len(y) // 2, 4 * MOST_AXES), stream(seed, "rank"))
         dim = min(D, len(y)) if not floor and k in (0, D - 1) else k
         reason = "the number of components that suits validation rows best"
@@ -64,7 +68,9 @@ def as_given(rows: Tensor, train: Tensor, dim: int | str, init: str, seed: int) 
     generator = stream(seed, "basis")
     if init == "random":
         return Coordinates(random_basis(D, dim, generator=generator), reason=reason)
-    return Coordinates(principal_axes(lambda: blocks(rows, train), D, dim, generator)[1], reason=reason)
+    return Coordinates(
+        principal_axes(lambda: blocks(rows, train), D, dim, generator)[1], reason=reason
+    )
 
 
 def isotropic_remainder(rows: Tensor, train: Tensor, V: Tensor) -> Remainder:
@@ -74,7 +80,9 @@ def isotropic_remainder(rows: Tensor, train: Tensor, V: Tensor) -> Remainder:
     return Remainder.isotropic(max(LEAST_NOISE, total / len(train) / max(1, D - d)), D)
 
 
-def principal(table: Prepared, train: Tensor, dim: int | str, seed: int) -> tuple[Coordinates, Prepared]:
+def principal(
+    table: Prepared, train: Tensor, dim: int | str, seed: int
+) -> tuple[Coordinates, Prepared]:
     """The principal subspace of a table, with a Gaussian off it. The table's y is centred and scaled in place.
 
     Above a noise floor, a column's scale is its own noise, so that one variance stands for all that is left of
@@ -83,7 +91,9 @@ def principal(table: Prepared, train: Tensor, dim: int | str, seed: int) -> tupl
     y, generator = table.y, stream(seed, "basis")
     (n, m), wanted = (len(train), y.shape[1]), 0 if isinstance(dim, str) else dim
     require(wanted <= m, f"model.latent_dim={dim} exceeds the {m} columns that vary freely.")
-    require(dim != "all", "model.latent_dim=all and network=unstructured need data.normalize=false.")
+    require(
+        dim != "all", "model.latent_dim=all and network=unstructured need data.normalize=false."
+    )
     some = survey(y, train)
     factors, floor, noise_std = factor_rank(y[some].double(), table.noise.sqrt(), generator)
     if not floor:
@@ -97,8 +107,13 @@ def principal(table: Prepared, train: Tensor, dim: int | str, seed: int) -> tupl
     values, axes = principal_axes(lambda: blocks(y, train), m, min(m, max(count, 16)), generator)
     exact = int((values > 10 * LEAST_VARIANCE * values[0]).sum())
     total = sum(x.square().sum() for x in blocks(y, train)) / n
-    require(wanted <= exact, f"model.latent_dim={dim} exceeds the rank of the training rows, which is {exact}.")
-    d = wanted or min(exact, factors if floor else min(count, MOST_FACTORS, max(2, n // ROWS_A_COMPONENT)))
+    require(
+        wanted <= exact,
+        f"model.latent_dim={dim} exceeds the rank of the training rows, which is {exact}.",
+    )
+    d = wanted or min(
+        exact, factors if floor else min(count, MOST_FACTORS, max(2, n // ROWS_A_COMPONENT))
+    )
     reason = (
         "the number of factors above a floor of noise"
         if floor
@@ -109,13 +124,20 @@ def principal(table: Prepared, train: Tensor, dim: int | str, seed: int) -> tupl
     variances = _validated(y[some].double(), count, generator)
     # Drawn cells repeat the errors of the fit that drew them, which validation cannot see. So the eigenvalues' bias
     # is scaled up to that of a table with only the rows that have any three given columns.
-    bias = (variances / torch.cat([values[:count], rest[None]]).clamp_min(LEAST_VARIANCE * values[0])).clamp(1, 2)
+    bias = (
+        variances / torch.cat([values[:count], rest[None]]).clamp_min(LEAST_VARIANCE * values[0])
+    ).clamp(1, 2)
     whole = (1 - table.missing(some).double().mean()) ** 3
     variances *= bias ** (1 / whole.clamp_min(0.25) - 1)
     remainder = Remainder(variances[-1].item(), axes[:, d:count].contiguous(), variances[d:count])
     spread = _spread(values[:d], fully=floor)
     coordinates = Coordinates(
-        axes[:, :d].contiguous(), spread, remainder, values / total, None if wanted else reason, not floor
+        axes[:, :d].contiguous(),
+        spread,
+        remainder,
+        values / total,
+        None if wanted else reason,
+        not floor,
     )
     return coordinates, table.rescaled(centre, scale)
 
@@ -128,7 +150,9 @@ def _validated(y: Tensor, count: int, generator: torch.Generator) -> Tensor:
     from scipy.optimize import isotonic_regression
 
     most = min(count, y.shape[1] - 1)
-    variances = torch.stack([Fold.of(y, fold, most, generator).variances for fold in range(FOLDS)]).mean(0)
+    variances = torch.stack(
+        [Fold.of(y, fold, most, generator).variances for fold in range(FOLDS)]
+    ).mean(0)
     variances = torch.from_numpy(isotonic_regression(variances, increasing=False).x.copy())
     return variances if most == count else torch.cat([variances, LEAST_NOISE * variances[:1]])
 

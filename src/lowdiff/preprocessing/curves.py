@@ -46,10 +46,15 @@ class Curves:
 
     @classmethod
     def of(cls, curves: Mapping[int, Curve]) -> "Curves":
-        knots = np.full((2, len(curves), max((len(each.inputs) for each in curves.values()), default=2)), math.inf)
+        knots = np.full(
+            (2, len(curves), max((len(each.inputs) for each in curves.values()), default=2)),
+            math.inf,
+        )
         for row, curve in enumerate(curves.values()):
             knots[:, row, : len(curve.inputs)] = curve.inputs, curve.outputs
-        bends = torch.tensor([each.warp for each in curves.values()], dtype=torch.float64).reshape(-1, 1)
+        bends = torch.tensor([each.warp for each in curves.values()], dtype=torch.float64).reshape(
+            -1, 1
+        )
         return cls(torch.tensor(list(curves), dtype=torch.long), bends, *torch.from_numpy(knots))
 
     def forward(self, v: Tensor) -> Tensor:
@@ -79,10 +84,16 @@ class Curves:
         own = x.T[self.columns]
         v0, v1, u0, u1 = self._piece(self.outputs, own, True)
         offset = self.bend * own
-        slope = (v1 - v0) / (u1 - u0) * torch.where(self.bend > 0, self.bend * (1 + offset**2).rsqrt(), 1)
+        slope = (
+            (v1 - v0)
+            / (u1 - u0)
+            * torch.where(self.bend > 0, self.bend * (1 + offset**2).rsqrt(), 1)
+        )
         return (
             torch.ones_like(x).index_copy(1, self.columns, slope.nan_to_num(0, 0, 0).T),
-            torch.zeros_like(x).index_copy(1, self.columns, (-self.bend * offset / (1 + offset**2)).T),
+            torch.zeros_like(x).index_copy(
+                1, self.columns, (-self.bend * offset / (1 + offset**2)).T
+            ),
         )
 
     def range(self, m: int) -> tuple[Tensor, Tensor]:
@@ -108,7 +119,13 @@ class Curves:
 
     def _piece(self, knots: Tensor, at: Tensor, upper: bool, *more: Tensor) -> list[Tensor]:
         """v and u at both ends of the piece that holds each point, then `more` at its start."""
-        end = torch.searchsorted(knots, at.contiguous(), right=upper).clamp_min_(1).minimum(self._last)
+        end = (
+            torch.searchsorted(knots, at.contiguous(), right=upper)
+            .clamp_min_(1)
+            .minimum(self._last)
+        )
         start = end - 1
-        ends = [each.gather(1, index) for each in (self.inputs, self._warped) for index in (start, end)]
+        ends = [
+            each.gather(1, index) for each in (self.inputs, self._warped) for index in (start, end)
+        ]
         return [*ends, *(each.gather(1, start) for each in more)]

@@ -32,19 +32,32 @@ class Equations:
     spread: Tensor  # (m,), the columns' standard deviations
 
     @classmethod
-    def of(cls, transform: Transform, matrix: Tensor, noise: Tensor, variances: Tensor) -> "Equations":
+    def of(
+        cls, transform: Transform, matrix: Tensor, noise: Tensor, variances: Tensor
+    ) -> "Equations":
         """From a matrix (q, D) on all columns, and the variances of y."""
         if not isinstance(transform, ColumnTransform):
             return cls(transform, matrix, 0 * noise, noise, variances.sqrt())
         copies = transform.copies
-        own = matrix.index_add(1, copies.source, matrix[:, copies.columns] * copies.slope)[:, transform.modelled]
-        return cls(transform, own, matrix[:, copies.columns] @ copies.offset, noise, transform.spread(variances))
+        own = matrix.index_add(1, copies.source, matrix[:, copies.columns] * copies.slope)[
+            :, transform.modelled
+        ]
+        return cls(
+            transform,
+            own,
+            matrix[:, copies.columns] @ copies.offset,
+            noise,
+            transform.spread(variances),
+        )
 
     @property
     def is_linear(self) -> bool:
         """Whether the equations are linear in y as well."""
         table = self.transform
-        return not isinstance(table, ColumnTransform) or not self.matrix[:, table.columns.curves.columns].any()
+        return (
+            not isinstance(table, ColumnTransform)
+            or not self.matrix[:, table.columns.curves.columns].any()
+        )
 
     def line(self, mean: Tensor, variance: Tensor) -> Line:
         """The least-squares line of each cell's x on y ~ N(mean, variance), (rows, m)."""
@@ -61,9 +74,15 @@ class Equations:
     def along(self, line: Line, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The matrix, values and noise covariance of the equations in y."""
         noise = (self.matrix * line.variance[:, None]) @ self.matrix.T + self.noise.diag()
-        return self.matrix * line.slope[:, None], values - self.offset - line.offset @ self.matrix.T, noise
+        return (
+            self.matrix * line.slope[:, None],
+            values - self.offset - line.offset @ self.matrix.T,
+            noise,
+        )
 
-    def decode(self, y: Tensor, values: Tensor, variance: Tensor, generator: torch.Generator) -> Tensor:
+    def decode(
+        self, y: Tensor, values: Tensor, variance: Tensor, generator: torch.Generator
+    ) -> Tensor:
         """Rows (n, D) for y that meet the equations along a line, moved to meet the equations themselves.
 
         The moved cells are not rounded, and keep their bounds unless the equations forbid it.
@@ -78,7 +97,9 @@ class Equations:
             change = least_change(self.matrix, miss, variance.sqrt() + 1e-7 * unit, self.noise)
             values = torch.where(self.noise > 0, (x + change) @ self.matrix.T, values)
         sums = table.sums
-        relations = x.new_zeros(len(sums.matrix), x.shape[1]).index_copy(1, sums.columns, sums.matrix)
+        relations = x.new_zeros(len(sums.matrix), x.shape[1]).index_copy(
+            1, sums.columns, sums.matrix
+        )
         matrix = torch.cat([self.matrix, relations])
         totals = torch.cat([values, sums.totals.expand(len(x), -1)], 1)
         x = project(x, matrix, totals, unit, table.columns.bounds)

@@ -32,11 +32,20 @@ class Fold:
     axes: Tensor  # (m, most)
     noise: Tensor  # (most + 1,)
     residuals: Tensor  # (validation rows, most + 1), their squared distances from each subspace
-    variances: Tensor  # (most + 1,), of the validation rows: along each axis, then in each other direction
+    variances: (
+        Tensor  # (most + 1,), of the validation rows: along each axis, then in each other direction
+    )
     scores: Tensor  # (validation rows, most + 1), their log likelihoods
 
     @classmethod
-    def of(cls, y: Tensor, fold: int, most: int, generator: torch.Generator, start: Tensor | None = None) -> "Fold":
+    def of(
+        cls,
+        y: Tensor,
+        fold: int,
+        most: int,
+        generator: torch.Generator,
+        start: Tensor | None = None,
+    ) -> "Fold":
         held = in_fold(len(y), fold)
         train, valid = y[~held], y[held]
         n, m = train.shape
@@ -44,12 +53,18 @@ class Fold:
         floor = LEAST_VARIANCE * values[0]
         values, axes = values[:most].clamp_min(floor), axes[:, :most]
         k = torch.arange(most + 1)
-        noise = ((train.square().sum() / n - _running(values)) * n / ((n - k) * (m - k))).clamp_min(floor)
+        noise = ((train.square().sum() / n - _running(values)) * n / ((n - k) * (m - k))).clamp_min(
+            floor
+        )
         squares = (valid @ axes).square()
-        residuals = (valid.square().sum(1, keepdim=True) - _running(squares)).clamp_min(floor * (m - k))
+        residuals = (valid.square().sum(1, keepdim=True) - _running(squares)).clamp_min(
+            floor * (m - k)
+        )
         distance = _running(squares / values) + residuals / noise
         volume = _running(values.log()) + (m - k) * noise.log()
-        variances = torch.cat([squares.mean(0), residuals[:, -1:].mean(0) / (m - most)]).clamp_min(floor)
+        variances = torch.cat([squares.mean(0), residuals[:, -1:].mean(0) / (m - most)]).clamp_min(
+            floor
+        )
         scores = -(volume + (m + FREEDOM) * (distance / FREEDOM).log1p()) / 2
         return cls(values, axes, noise, residuals, variances, scores)
 
@@ -58,7 +73,9 @@ class Fold:
 
         `rough` gives its error when predicted from the others, which keeps a noisy column from passing for a factor.
         """
-        inside = self.axes[:, :k] * ((1 - self.noise[k] / self.values[:k]).clamp_min(0).sqrt() if rough else 1)
+        inside = self.axes[:, :k] * (
+            (1 - self.noise[k] / self.values[:k]).clamp_min(0).sqrt() if rough else 1
+        )
         residual = (y - y @ inside @ inside.T).square().mean(0)
         outside = (1 - inside.square().sum(1)).clamp_min(LEAST_VARIANCE)
         return (residual / outside ** (1 + rough)).clamp_min(self.noise[k] / 100).sqrt()
@@ -91,7 +108,9 @@ class Factors:
         return Gaussian(mean, self.loadings, self.noise)
 
 
-def fit_factors(cells: Cells, labels: Tensor, rounds: int, generator: torch.Generator) -> tuple[Factors, Tensor]:
+def fit_factors(
+    cells: Cells, labels: Tensor, rounds: int, generator: torch.Generator
+) -> tuple[Factors, Tensor]:
     """The fit to cells (n, m) of about unit scale, given labels (n, c), and the cells' last draws."""
     y = first_draws(cells, generator)
     design = torch.cat([torch.ones(len(y), 1, dtype=y.dtype), labels], 1)
@@ -107,7 +126,9 @@ def fit_factors(cells: Cells, labels: Tensor, rounds: int, generator: torch.Gene
         noise, held = fold.variances[-1], in_fold(len(y), done)
         loadings = axes * (fold.variances[:-1] - noise).clamp_min(0).sqrt()
         factors = Factors(effects, scale[:, None] * loadings, scale**2 * noise)
-        y[held] = redraw(factors.gaussian(labels[held]), cells.take(held), y[held], SWEEPS, generator)
+        y[held] = redraw(
+            factors.gaussian(labels[held]), cells.take(held), y[held], SWEEPS, generator
+        )
         scale = scale * fold.noise_scales(scaled, k, rough=done < ROUGH_ROUNDS)
         scale = scale.clamp_min(LEAST_VARIANCE**0.5)
         if done + 1 >= SETTLING_ROUNDS and not unknown(cells, factors.noise).any():
@@ -120,7 +141,9 @@ def first_draws(cells: Cells, generator: torch.Generator) -> Tensor:
     y = (cells.low + cells.high) / 2
     open_ended = ~y.isfinite()
     one = y.new_ones(())
-    y[open_ended] = truncated(0 * one, one, cells.low[open_ended], cells.high[open_ended], generator)
+    y[open_ended] = truncated(
+        0 * one, one, cells.low[open_ended], cells.high[open_ended], generator
+    )
     return y
 
 
@@ -129,15 +152,22 @@ def unknown(cells: Cells, noise: Tensor) -> Tensor:
     return (cells.high - cells.low).square() > NARROW * noise
 
 
-def redraw(prior: Gaussian, cells: Cells, y: Tensor, sweeps: int, generator: torch.Generator) -> Tensor:
+def redraw(
+    prior: Gaussian, cells: Cells, y: Tensor, sweeps: int, generator: torch.Generator
+) -> Tensor:
     """Gibbs sweeps from y: the factors given the cells that are not missing, then the cells given the factors."""
     drawn = unknown(cells, prior.noise)
     gappy, y = cells.missing.any(1), y.clone()
     partial = gappy.nonzero()[:, 0]
-    groups = [(drawn.any(1) & ~gappy).nonzero()[:, 0], *(partial[block] for block in prior.blocks(len(partial)))]
+    groups = [
+        (drawn.any(1) & ~gappy).nonzero()[:, 0],
+        *(partial[block] for block in prior.blocks(len(partial))),
+    ]
     for rows in filter(len, groups):
         own, part, values = prior.at(rows), cells.take(rows), y[rows]
-        posterior = Posterior(own, values, torch.zeros_like(values).masked_fill(part.missing, math.inf))
+        posterior = Posterior(
+            own, values, torch.zeros_like(values).masked_fill(part.missing, math.inf)
+        )
         at = drawn[rows].nonzero(as_tuple=True)
         low, high, noise = part.low[at], part.high[at], own.noise[at[1]]
         for _ in range(sweeps if (drawn[rows] & ~part.missing).any() else 1):

@@ -45,11 +45,15 @@ class Marginal:
         inputs, outputs = self._with_tails(-math.inf, math.inf)
         u = self.warp(outputs)
         piece = np.searchsorted(inputs, v).clip(1, len(inputs) - 1)
-        return np.where(u[piece] == u[piece - 1], outputs[piece], self.warp.inverse(np.interp(v, inputs, u)))
+        return np.where(
+            u[piece] == u[piece - 1], outputs[piece], self.warp.inverse(np.interp(v, inputs, u))
+        )
 
     def _with_tails(self, lower: float, upper: float) -> np.ndarray:
         inner = np.column_stack([self.inputs, self.outputs])
-        return np.maximum.accumulate(np.r_[self._tail(-1, lower)[::-1], inner, self._tail(1, upper)]).T
+        return np.maximum.accumulate(
+            np.r_[self._tail(-1, lower)[::-1], inner, self._tail(1, upper)]
+        ).T
 
     def _tail(self, side: int, bound: float) -> list[tuple[float, float]]:
         """Knots (v, x) outwards: flat at a pile, bending towards a bound, or else straight on."""
@@ -61,7 +65,9 @@ class Marginal:
         limit = float(self.warp(np.array(bound)))
         room = min(side * (limit - u), side * (limit - self.warp(extreme)) / 2)
         start = v + (limit - side * room - u) / slope if math.isfinite(limit) else limit
-        if side * (start - self.centre) > REACH * self.scale and not (self.warp.bend and math.isfinite(start)):
+        if side * (start - self.centre) > REACH * self.scale and not (
+            self.warp.bend and math.isfinite(start)
+        ):
             far = side * REACH * self.scale
             if self.warp.bend and not self.straight and side * extreme > 0:
                 # A slope from a few rows, carried on in logarithms, would reach absurd values. So it turns linear.
@@ -70,12 +76,18 @@ class Marginal:
             return [(v + far, float(self.warp.inverse(u + slope * far)))]
         length = side * min(room / slope, self.scale / 2)
         bend = [
-            (start + 0.6 * halvings * length, float(self.warp.inverse(limit - side * room / 2**halvings)))
+            (
+                start + 0.6 * halvings * length,
+                float(self.warp.inverse(limit - side * room / 2**halvings)),
+            )
             for halvings in (0, 1, 2, 4)
         ]
         last = bound - side * self.support.step / 4  # so that it rounds inwards
         last = side * max(side * last, side * bend[-1][1])
-        return [*bend, *((bend[-1][0] + side * far * self.scale, last) for far in (REACH, REACH + 1))]
+        return [
+            *bend,
+            *((bend[-1][0] + side * far * self.scale, last) for far in (REACH, REACH + 1)),
+        ]
 
     def _slope(self, side: int) -> float:
         """du/dv over the outer standard deviation of the knots."""
@@ -104,10 +116,18 @@ def straight(support: Support, warp: Warp) -> Marginal:
     u, z = warp(points), ndtri(levels)
     middle, centre = weights @ z / weights.sum(), weights @ u / weights.sum()
     variance = weights @ (z - middle) ** 2
-    scale = weights @ ((z - middle) * (u - centre)) / variance if variance > 1e-12 else np.ptp(warp(values))
-    inner = points[[0, -1]] @ np.array([[0.618, 0.382], [0.382, 0.618]])  # knots are saved, so no row's value
+    scale = (
+        weights @ ((z - middle) * (u - centre)) / variance
+        if variance > 1e-12
+        else np.ptp(warp(values))
+    )
+    inner = points[[0, -1]] @ np.array(
+        [[0.618, 0.382], [0.382, 0.618]]
+    )  # knots are saved, so no row's value
     outputs = np.where(support.atoms[[0, -1]], points[[0, -1]], inner)
-    return Marginal(support, warp, warp(outputs), outputs, centre - scale * middle, scale, straight=True)
+    return Marginal(
+        support, warp, warp(outputs), outputs, centre - scale * middle, scale, straight=True
+    )
 
 
 def logarithm(support: Support) -> Warp | None:
@@ -130,7 +150,11 @@ def softened(support: Support, penalty: float) -> Warp | None:
     warp = Warp(1 / np.sort(np.abs(x))[len(x) // 2 - 2 : len(x) // 2 + 2].mean())
     before, after = (counts @ (u - counts @ u / counts.sum()) ** 2 for u in (x, warp(x)))
     slopes = math.log(warp.bend) - np.log1p((warp.bend * x) ** 2) / 2
-    return warp if counts @ slopes + counts.sum() * math.log(before / (after or before)) / 2 > penalty else None
+    return (
+        warp
+        if counts @ slopes + counts.sum() * math.log(before / (after or before)) / 2 > penalty
+        else None
+    )
 
 
 def under(support: Support, warp: Warp) -> Marginal:
@@ -142,7 +166,9 @@ def under(support: Support, warp: Warp) -> Marginal:
     return matched(support, warp, normal, plain.at(plain.centre + plain.scale * normal))[0]
 
 
-def matched(support: Support, warp: Warp, v: np.ndarray, drawn: np.ndarray) -> tuple[Marginal, float]:
+def matched(
+    support: Support, warp: Warp, v: np.ndarray, drawn: np.ndarray
+) -> tuple[Marginal, float]:
     """The curve that takes the quantiles of a sorted sample v to the column's, and the nats a row that it gains.
 
     `drawn` is v under the present curve. Akaike's estimate of the gain on new rows picks the number of knots.
@@ -155,7 +181,9 @@ def matched(support: Support, warp: Warp, v: np.ndarray, drawn: np.ndarray) -> t
 
     def through(x: np.ndarray, levels: np.ndarray) -> Marginal:
         wanted = ndtri(levels)
-        inputs = np.interp(wanted, probits, v) + scale * (wanted - wanted.clip(probits[0], probits[-1]))
+        inputs = np.interp(wanted, probits, v) + scale * (
+            wanted - wanted.clip(probits[0], probits[-1])
+        )
         return Marginal(support, warp, inputs, x, centre, scale)
 
     candidates = [_knots(support, warp, *option) for option in options]
@@ -169,11 +197,15 @@ def matched(support: Support, warp: Warp, v: np.ndarray, drawn: np.ndarray) -> t
         return float(shares @ np.log(np.diff(np.r_[0, below, len(x)]) + 0.5))
 
     marginals = [through(*knots) for knots in candidates]
-    merits = [merit(each.at(v)) - len(np.unique(each.inputs)) * (1 / n + 1 / len(v)) for each in marginals]
+    merits = [
+        merit(each.at(v)) - len(np.unique(each.inputs)) * (1 / n + 1 / len(v)) for each in marginals
+    ]
     return marginals[np.argmax(merits)], max(merits) - merit(drawn)
 
 
-def _knots(support: Support, warp: Warp, atoms: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _knots(
+    support: Support, warp: Warp, atoms: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Points x, and the share of rows below each: both edges of every atom, and `count` among the other values.
 
     Those lie evenly along the normal quantile plot. Each is a mean of four neighbouring values, and so no row's own.
@@ -187,7 +219,9 @@ def _knots(support: Support, warp: Warp, atoms: np.ndarray, count: int) -> tuple
         shares = (counts.cumsum() - counts / 2) / counts.sum()
         path = ndtri(shares) + (u - u[0]) / (u.std() or 1)
         inner = path[[min(2, len(rest) // 2), max(len(rest) - 3, len(rest) // 2)]]
-        at = rest[np.searchsorted(path, np.linspace(inner[0], inner[1], count)).clip(max=len(rest) - 1)]
+        at = rest[
+            np.searchsorted(path, np.linspace(inner[0], inner[1], count)).clip(max=len(rest) - 1)
+        ]
         first = np.unique(at - 2 + (2 * at < len(values)))
         points = values[(first[:, None] + np.arange(4)).clip(0, len(values) - 1)].mean(1)
         points = points[(np.abs(points[:, None] - values[atoms]) > half * 1.001).all(1)]

@@ -13,7 +13,14 @@ from lowdiff.inference.gaussian import Cells, condition, log_mass
 from lowdiff.linalg import block_rows, large_empty
 from lowdiff.preprocessing.codes import Codes
 from lowdiff.preprocessing.curves import Curves, Warp
-from lowdiff.preprocessing.factor_analysis import SETTLING_ROUNDS, first_draws, fit_factors, in_fold, redraw, unknown
+from lowdiff.preprocessing.factor_analysis import (
+    SETTLING_ROUNDS,
+    first_draws,
+    fit_factors,
+    in_fold,
+    redraw,
+    unknown,
+)
 from lowdiff.preprocessing.marginals import Marginal, logarithm, softened, under
 from lowdiff.preprocessing.relation_search import find_copies, find_sums
 from lowdiff.preprocessing.relations import Sums
@@ -46,7 +53,9 @@ class Prepared:
         They came from a Gaussian. Left as they are, they would bury what a network can learn beyond one.
         """
         columns = self.transform.columns
-        cells = columns.cells(torch.stack(columns.bounds).nan_to_num(posinf=math.nan, neginf=math.nan))
+        cells = columns.cells(
+            torch.stack(columns.bounds).nan_to_num(posinf=math.nan, neginf=math.nan)
+        )
         piled = torch.tensor(np.array([each.support.atoms[[0, -1]] for each in self.marginals])).T
         lower = torch.where(piled[0], cells.high[0], -math.inf)
         upper = torch.where(piled[1], cells.low[1], math.inf)
@@ -57,7 +66,9 @@ class Prepared:
         """With the transform for a y that has lost this centre and been divided by this scale."""
         old = self.transform.columns
         columns = replace(old, centre=old.centre + old.scale * centre, scale=old.scale * scale)
-        return replace(self, transform=replace(self.transform, columns=columns), noise=self.noise / scale**2)
+        return replace(
+            self, transform=replace(self.transform, columns=columns), noise=self.noise / scale**2
+        )
 
 
 def penalty(m: int) -> float:
@@ -80,10 +91,14 @@ def prepare(rows: Tensor, train: Tensor, labels: Tensor, codes: Codes, seed: int
         return transform.known(rows[index].double())
 
     def cells_of(columns: Columns, index: Tensor) -> Cells:
-        return Cells(*(end.index_add_(1, blurred, blur[index]) for end in columns.cells(known(index))))
+        return Cells(
+            *(end.index_add_(1, blurred, blur[index]) for end in columns.cells(known(index)))
+        )
 
     trial = train[: max(128, min(1024, 2**18 // m))]
-    free = known(trial).masked_fill(sums.dependents(m), math.nan)  # an exact tie would decide every choice
+    free = known(trial).masked_fill(
+        sums.dependents(m), math.nan
+    )  # an exact tie would decide every choice
     marginals = _choose(supports, sums, lambda columns: _scores(columns, free, labels[trial], seed))
     columns = _columns(marginals)
     some = train[: max(256, min(4096, 2**21 // m))]
@@ -99,19 +114,25 @@ def prepare(rows: Tensor, train: Tensor, labels: Tensor, codes: Codes, seed: int
             y[index] = columns.points(x).float()
         else:
             cells, prior = cells_of(columns, index), factors.gaussian(labels[index])
-            y[index] = redraw(prior, cells, first_draws(cells, generator), FINAL_SWEEPS, generator).float()
+            y[index] = redraw(
+                prior, cells, first_draws(cells, generator), FINAL_SWEEPS, generator
+            ).float()
     transform = replace(transform, columns=columns, training_curves=columns.curves)
     return Prepared(transform, marginals, y, factors.noise, rows)
 
 
-def _describe(rows: Tensor, codes: Codes, generator: torch.Generator) -> tuple[ColumnTransform, list[Support]]:
+def _describe(
+    rows: Tensor, codes: Codes, generator: torch.Generator
+) -> tuple[ColumnTransform, list[Support]]:
     """A transform with the table's relations and no curves yet, and the support of each modelled column.
 
     Of a very large table, these come from some of its rows and the extremes of all.
     """
     size = max(256, 2**23 // rows.shape[1])
     x = rows[torch.randperm(len(rows), generator=generator)[:size]].double()
-    low, high = (torch.from_numpy(extreme.reduce(rows.numpy())).double() for extreme in (np.fmin, np.fmax))
+    low, high = (
+        torch.from_numpy(extreme.reduce(rows.numpy())).double() for extreme in (np.fmin, np.fmax)
+    )
     require((high - low < 1e150).all(), "Some values are too large to square.")
     order = _own_order(x)
     copies = find_copies(x.numpy(), order, low.numpy(), high.numpy())
@@ -138,7 +159,9 @@ def _own_order(x: Tensor) -> np.ndarray:
     return (turns * weights).sum(0).argsort(stable=True).numpy()
 
 
-def _choose(supports: list[Support], sums: Sums, score: Callable[[Columns], Tensor]) -> list[Marginal]:
+def _choose(
+    supports: list[Support], sums: Sums, score: Callable[[Columns], Tensor]
+) -> list[Marginal]:
     """A curve for each column: on its own scale, a logarithm or a softened one, by `score` (m,) on validation rows.
 
     Columns that move together must change together. So each kind is tried on all columns at once. Then the best
@@ -147,9 +170,17 @@ def _choose(supports: list[Support], sums: Sums, score: Callable[[Columns], Tens
     cost = penalty(len(supports))
     plain = [under(each, Warp()) for each in supports]
     kinds = [plain]
-    for warps in ([logarithm(each) for each in supports], [softened(each, cost) for each in supports]):
+    for warps in (
+        [logarithm(each) for each in supports],
+        [softened(each, cost) for each in supports],
+    ):
         if any(warps):
-            kinds.append([under(own.support, warp) if warp else own for own, warp in zip(plain, warps, strict=True)])
+            kinds.append(
+                [
+                    under(own.support, warp) if warp else own
+                    for own, warp in zip(plain, warps, strict=True)
+                ]
+            )
     if len(kinds) == 1:
         return kinds[0]
     scores = torch.stack([score(_columns(kind)) for kind in kinds])
@@ -158,15 +189,23 @@ def _choose(supports: list[Support], sums: Sums, score: Callable[[Columns], Tens
     for relation, dependent in zip(sums.matrix, sums.columns[sums.dependent], strict=True):
         own[dependent] = own[sums.columns[relation != 0]].mode().values
     mixed = [kinds[kind][column] for column, kind in enumerate(own.tolist())]
-    return mixed if (own != best).any() and score(_columns(mixed)).sum() > scores[best].sum() else kinds[best]
+    return (
+        mixed
+        if (own != best).any() and score(_columns(mixed)).sum() > scores[best].sum()
+        else kinds[best]
+    )
 
 
 def _scores(columns: Columns, x: Tensor, labels: Tensor, seed: int) -> Tensor:
     """For each column, the log likelihood of its validation cells given the rest of their rows, in x's units."""
     held, cells = in_fold(len(x), 0), columns.cells(x)
-    factors, _ = fit_factors(cells.take(~held), labels[~held], SETTLING_ROUNDS, stream(seed, "trial"))
+    factors, _ = fit_factors(
+        cells.take(~held), labels[~held], SETTLING_ROUNDS, stream(seed, "trial")
+    )
     x, cells, prior = x[held], cells.take(held), factors.gaussian(labels[held])
-    terms = columns.log_det(x, cells).nan_to_num(neginf=0)  # a cell that a relation determined may be invalid
+    terms = columns.log_det(x, cells).nan_to_num(
+        neginf=0
+    )  # a cell that a relation determined may be invalid
     for rows in prior.blocks(len(x)):
         part = cells.take(rows)
         terms[rows] += log_mass(*condition(prior.at(rows), part)[0].cavities(), *part)
@@ -174,10 +213,16 @@ def _scores(columns: Columns, x: Tensor, labels: Tensor, seed: int) -> Tensor:
 
 
 def _grid(supports: Sequence[Support]) -> Tensor:
-    return torch.tensor([(each.per_unit, each.multiple) for each in supports], dtype=torch.float64).reshape(-1, 2).T
+    return (
+        torch.tensor([(each.per_unit, each.multiple) for each in supports], dtype=torch.float64)
+        .reshape(-1, 2)
+        .T
+    )
 
 
 def _columns(marginals: Sequence[Marginal]) -> Columns:
-    centre, scale = torch.tensor([(each.centre, each.scale) for each in marginals], dtype=torch.float64).T
+    centre, scale = torch.tensor(
+        [(each.centre, each.scale) for each in marginals], dtype=torch.float64
+    ).T
     curves = {j: curve for j, each in enumerate(marginals) if (curve := each.curve())}
     return Columns(centre, scale, _grid([each.support for each in marginals]), Curves.of(curves))

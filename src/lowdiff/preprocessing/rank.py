@@ -27,9 +27,15 @@ def factor_rank(y: Tensor, scale: Tensor, generator: torch.Generator) -> tuple[i
     y, most = y - y.mean(0), most_factors(*y.shape)
     folds = _folds(y / scale, most, generator)
     first, values = fewest_factors(_scores(folds)), folds[0].values
-    drops = torch.where(values[1:first] < 50 * folds[0].noise[first], values[: max(0, first - 1)] / values[1:first], 0)
+    drops = torch.where(
+        values[1:first] < 50 * folds[0].noise[first],
+        values[: max(0, first - 1)] / values[1:first],
+        0,
+    )
     tried = []
-    for k in sorted((drops.argsort(descending=True)[: min(2, int((drops > 2).sum()))] + 1).tolist()):
+    for k in sorted(
+        (drops.argsort(descending=True)[: min(2, int((drops > 2).sum()))] + 1).tolist()
+    ):
         own, axes = scale, folds[0].axes[:, :k]
         for _ in range(REFITS):
             fold = Fold.of(y / own, 0, k, generator, axes)

@@ -46,13 +46,27 @@ def find_copies(x: np.ndarray, order: np.ndarray, low: np.ndarray, high: np.ndar
     def rank(j: int) -> tuple[float, float, int]:
         """The column to model is the one on the coarsest grid, then the one nearest to 0, whose sign is a bound."""
         step, extent = Support.of(x[:, j]).step, high[j] - low[j]
-        return -round(step / extent, 9), round(abs(low[j] + high[j]) / extent, 6), int(np.argmax(order == j))
+        return (
+            -round(step / extent, 9),
+            round(abs(low[j] + high[j]) / extent, 6),
+            int(np.argmax(order == j)),
+        )
 
-    for source, copy in sorted((sorted(pair, key=rank) for pair in pairs), key=lambda pair: rank(pair[0])):
-        if source not in found and copy not in found and (fit := _regression(x, np.array([copy, source]))):
+    for source, copy in sorted(
+        (sorted(pair, key=rank) for pair in pairs), key=lambda pair: rank(pair[0])
+    ):
+        if (
+            source not in found
+            and copy not in found
+            and (fit := _regression(x, np.array([copy, source])))
+        ):
             found[copy] = (source, -fit.coefficients[1], fit.total, fit.tolerance)
-    source, slope, offset, tolerance = torch.tensor(list(found.values()), dtype=torch.float64).reshape(-1, 4).T
-    return Copies(torch.tensor(list(found), dtype=torch.long), source.long(), slope, offset, tolerance)
+    source, slope, offset, tolerance = (
+        torch.tensor(list(found.values()), dtype=torch.float64).reshape(-1, 4).T
+    )
+    return Copies(
+        torch.tensor(list(found), dtype=torch.long), source.long(), slope, offset, tolerance
+    )
 
 
 def _correlated_pairs(x: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -72,7 +86,11 @@ def _correlated_pairs(x: np.ndarray) -> Iterator[tuple[int, int]]:
         own, has = z[:, block].T, seen[:, block].T
         count, first, second = np.maximum(has @ seen, 1), own @ seen, has @ z
         variances = (own**2 @ seen - first**2 / count) * (has @ z**2 - second**2 / count)
-        tied = ((own @ z - first * second / count) ** 2 > (1 - 1e-9) * variances) & (variances > 1e-12) & (count > 2)
+        tied = (
+            ((own @ z - first * second / count) ** 2 > (1 - 1e-9) * variances)
+            & (variances > 1e-12)
+            & (count > 2)
+        )
         yield from ((block[i], j) for i, j in np.argwhere(tied) if block[i] < j)
 
 
@@ -88,7 +106,9 @@ def find_sums(x: np.ndarray, steps: np.ndarray, generator: torch.Generator) -> S
         sets = _column_sets(x[:MOST_ROWS], binary, generator)
         found = [each for columns in sets for each in _relations_within(x, columns, steps)]
         found += filter(None, [_grand_total(x, steps)])
-        kept = _independent(sorted(found, key=lambda each: (each.rounded, not each.whole, len(each.columns))), m)
+        kept = _independent(
+            sorted(found, key=lambda each: (each.rounded, not each.whole, len(each.columns))), m
+        )
     if sum(not each.whole for each in kept) > max(1, m // 4):
         kept = [each for each in kept if each.whole]
     if not (kept := kept[:MOST_SUMS]):
@@ -104,7 +124,10 @@ def find_sums(x: np.ndarray, steps: np.ndarray, generator: torch.Generator) -> S
         _dependents(matrix, np.searchsorted(columns, [each.columns[0] for each in kept])),
         ~np.array(shared),
         np.array(
-            [plain and each.total == 1 and binary[each.columns].all() for plain, each in zip(shared, kept, strict=True)]
+            [
+                plain and each.total == 1 and binary[each.columns].all()
+                for plain, each in zip(shared, kept, strict=True)
+            ]
         ),
         np.nanstd(x[:, columns], 0),
     )
@@ -167,9 +190,15 @@ def _grand_total(x: np.ndarray, steps: np.ndarray) -> Relation | None:
     )
 
 
-def _plain_sum(x: np.ndarray, columns: np.ndarray, signs: np.ndarray, steps: np.ndarray) -> Relation | None:
+def _plain_sum(
+    x: np.ndarray, columns: np.ndarray, signs: np.ndarray, steps: np.ndarray
+) -> Relation | None:
     """Shares, or a total, which may be off by the rounding of its cells. The total, or largest share, is first."""
-    if len(columns) < 3 or (np.abs(signs) != 1).any() or min((signs > 0).sum(), (signs < 0).sum()) > 1:
+    if (
+        len(columns) < 3
+        or (np.abs(signs) != 1).any()
+        or min((signs > 0).sum(), (signs < 0).sum()) > 1
+    ):
         return None
     signs = signs if (signs > 0).sum() > 1 else -signs
     first = signs.argmin() if (signs < 0).any() else np.nanmean(x[:MOST_ROWS, columns], 0).argmax()
@@ -184,12 +213,18 @@ def _regression(x: np.ndarray, columns: np.ndarray) -> Relation | None:
     if len(own) <= len(columns) or not own.std(0).all():
         return None
     weights = lstsq(_standard(own[:, 1:]), own[:, 0] - own[:, 0].mean())[0] / own[:, 1:].std(0)
-    spelt = np.array([float(f"{weight:.5g}") for weight in weights])  # so that a copy is one to the last bit
+    spelt = np.array(
+        [float(f"{weight:.5g}") for weight in weights]
+    )  # so that a copy is one to the last bit
     return _checked(x, columns, np.r_[1, -spelt]) or _checked(x, columns, np.r_[1, -weights])
 
 
 def _checked(
-    x: np.ndarray, columns: np.ndarray, coefficients: np.ndarray, steps: np.ndarray | float = 0.0, digits: float = 1e-13
+    x: np.ndarray,
+    columns: np.ndarray,
+    coefficients: np.ndarray,
+    steps: np.ndarray | float = 0.0,
+    digits: float = 1e-13,
 ) -> Relation | None:
     own = x[:, columns]
     own = own[~np.isnan(own).any(1)]
@@ -206,9 +241,15 @@ def _checked(
         misses = np.abs(sums - total)
         if (misses <= arithmetic).all():
             exact = misses.max() <= 1e-12 * size.max()
-            return Relation(columns, coefficients, total, 1e-12 * size.max() if exact else arithmetic.max())
-        if (misses <= arithmetic + steps.sum() / 2).all() and (misses**2).mean() <= (steps**2).sum() / 6:
-            return Relation(columns, coefficients, total, arithmetic.max() + steps.sum() / 2, rounded=True)
+            return Relation(
+                columns, coefficients, total, 1e-12 * size.max() if exact else arithmetic.max()
+            )
+        if (misses <= arithmetic + steps.sum() / 2).all() and (misses**2).mean() <= (
+            steps**2
+        ).sum() / 6:
+            return Relation(
+                columns, coefficients, total, arithmetic.max() + steps.sum() / 2, rounded=True
+            )
     return None
 
 
@@ -219,7 +260,9 @@ def _independent(relations: list[Relation], m: int) -> list[Relation]:
         row = _dense(relation, m)
         rest = row - (basis @ row) @ basis
         # Another relation, with some small columns added, can pass for a rounded one.
-        echo = relation.rounded and any(np.isin(each.columns, relation.columns).all() for each in kept)
+        echo = relation.rounded and any(
+            np.isin(each.columns, relation.columns).all() for each in kept
+        )
         if np.linalg.norm(rest) > 1e-6 * np.linalg.norm(row) and not echo:
             kept.append(relation)
             basis = np.vstack([basis, rest / np.linalg.norm(rest)])

@@ -28,11 +28,16 @@ class Copies:
 
     def solve(self, x: Tensor) -> Tensor:
         """x (n, D), with each missing source taken from a copy of it."""
-        row, copy = (x[:, self.source].isnan() & ~x[:, self.columns].isnan() & (self.slope != 0)).nonzero().T
+        row, copy = (
+            (x[:, self.source].isnan() & ~x[:, self.columns].isnan() & (self.slope != 0))
+            .nonzero()
+            .T
+        )
         if not len(row):
             return x
         return x.index_put(
-            (row, self.source[copy]), (x[row, self.columns[copy]] - self.offset[copy]) / self.slope[copy]
+            (row, self.source[copy]),
+            (x[row, self.columns[copy]] - self.offset[copy]) / self.slope[copy],
         )
 
     def broken(self, x: Tensor) -> Tensor:
@@ -57,7 +62,9 @@ class Sums:
 
     @classmethod
     def none(cls) -> "Sums":
-        index, numbers, flags = (torch.zeros(0, dtype=kind) for kind in (torch.long, torch.float64, torch.bool))
+        index, numbers, flags = (
+            torch.zeros(0, dtype=kind) for kind in (torch.long, torch.float64, torch.bool)
+        )
         return cls(index, numbers.reshape(0, 0), numbers, numbers, index, flags, flags, numbers)
 
     def dependents(self, m: int) -> Tensor:
@@ -83,7 +90,12 @@ class Sums:
         return (self.misses(x).abs() > self.tolerance + rounding).any(1)
 
     def hold(
-        self, x: Tensor, free: Tensor, lead: Tensor, bounds: tuple[Tensor, Tensor], valid: Callable[[Tensor], Tensor]
+        self,
+        x: Tensor,
+        free: Tensor,
+        lead: Tensor,
+        bounds: tuple[Tensor, Tensor],
+        valid: Callable[[Tensor], Tensor],
     ) -> Tensor:
         """The rows x (n, m), with their `free` cells moved so that every relation holds.
 
@@ -94,8 +106,14 @@ class Sums:
         own, movable = x[:, self.columns], free[:, self.columns]
         for group in self.matrix[self.one_hot] != 0:
             taken = (own * (group & ~movable)).sum(1, keepdim=True) > 0
-            winner = lead[:, self.columns].masked_fill(~(group & movable), -math.inf).argmax(1, keepdim=True)
-            own = torch.where(group & movable, ((torch.arange(len(group)) == winner) & ~taken).double(), own)
+            winner = (
+                lead[:, self.columns]
+                .masked_fill(~(group & movable), -math.inf)
+                .argmax(1, keepdim=True)
+            )
+            own = torch.where(
+                group & movable, ((torch.arange(len(group)) == winner) & ~taken).double(), own
+            )
             movable = movable & ~group
         lower, upper = (
             torch.where(self._follows, side * math.inf, b[self.columns])
@@ -107,11 +125,17 @@ class Sums:
         exact = self._eliminate(own, _room(own, spread, (lower, upper)) + ZERO * spread)[0]
         rounded = valid(x.index_copy(1, self.columns, exact))[:, self.columns]
         slack = (self.tolerance[:, None] * (self.matrix != 0)).amax(0) + ZERO * self.spread
-        return x.index_copy(1, self.columns, torch.where(movable & ((rounded - exact).abs() <= slack), rounded, exact))
+        return x.index_copy(
+            1,
+            self.columns,
+            torch.where(movable & ((rounded - exact).abs() <= slack), rounded, exact),
+        )
 
     @cached_property
     def _follows(self) -> Tensor:
-        return torch.zeros_like(self.spread, dtype=torch.bool).index_fill(0, self.dependent[self.derived], True)
+        return torch.zeros_like(self.spread, dtype=torch.bool).index_fill(
+            0, self.dependent[self.derived], True
+        )
 
     @cached_property
     def _yield(self) -> Tensor:
@@ -127,21 +151,29 @@ class Sums:
         Returns the rows with their pivots solved for, and a mask of the pivots that no other such cell enters.
         """
         n, rows = len(x), torch.arange(len(x))
-        system = torch.cat([self.matrix.expand(n, -1, -1), (self.totals - x @ self.matrix.T)[..., None]], 2)
+        system = torch.cat(
+            [self.matrix.expand(n, -1, -1), (self.totals - x @ self.matrix.T)[..., None]], 2
+        )
         pivots = []
         for relation in range(len(self.matrix)):
             equation = system[:, relation]
-            merit, pivot = (weights * equation[:, :-1].abs() * (equation[:, :-1].abs() > ZERO)).max(1)
+            merit, pivot = (weights * equation[:, :-1].abs() * (equation[:, :-1].abs() > ZERO)).max(
+                1
+            )
             equation = torch.where(merit[:, None] > 0, equation / equation[rows, pivot, None], 0)
             system = system - system[rows, :, pivot, None] * equation[:, None]
             system[:, relation] = equation
             pivots.append(pivot)
         at = torch.stack(pivots, 1)
         alone = ((system[..., :-1].abs() > ZERO) & (weights[:, None] > 0)).sum(2) == 1
-        return x.scatter_add(1, at, system[..., -1]), torch.zeros_like(x).scatter_add(1, at, alone.double()) > 0
+        return x.scatter_add(1, at, system[..., -1]), torch.zeros_like(x).scatter_add(
+            1, at, alone.double()
+        ) > 0
 
 
-def project(x: Tensor, matrix: Tensor, totals: Tensor, spread: Tensor, bounds: tuple[Tensor, Tensor]) -> Tensor:
+def project(
+    x: Tensor, matrix: Tensor, totals: Tensor, spread: Tensor, bounds: tuple[Tensor, Tensor]
+) -> Tensor:
     """Move the rows x (n, t) towards matrix @ x = totals, within the bounds, by affine scaling (Dikin 1967).
 
     Each cell's share of the change is in proportion to its `spread` and its distance from a bound. So shares with
@@ -156,7 +188,9 @@ def project(x: Tensor, matrix: Tensor, totals: Tensor, spread: Tensor, bounds: t
     return x
 
 
-def least_change(matrix: Tensor, miss: Tensor, spread: Tensor, noise: Tensor | None = None) -> Tensor:
+def least_change(
+    matrix: Tensor, miss: Tensor, spread: Tensor, noise: Tensor | None = None
+) -> Tensor:
     """The likeliest change (n, t) of cells with this spread that adds `miss` (n, r) to matrix @ x."""
     pulled = matrix * spread.square()[:, None]
     gram = pulled @ matrix.T if noise is None else pulled @ matrix.T + noise.diag()

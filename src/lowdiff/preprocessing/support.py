@@ -27,7 +27,9 @@ class Support:
         if not per_unit:
             return cls(values, counts, 0.0, 1.0)
         whole = np.round(values * per_unit)
-        by_chance = len(values) <= SHARED and counts.min() < SHARED  # one row's value is its own divisor
+        by_chance = (
+            len(values) <= SHARED and counts.min() < SHARED
+        )  # one row's value is its own divisor
         multiple = 1 if by_chance else np.gcd.reduce(whole.astype(np.int64))
         return cls(whole / per_unit, counts, per_unit, float(multiple))
 
@@ -43,7 +45,11 @@ class Support:
             return np.ones(2, dtype=bool)
         if len(counts) <= MOST_LEVELS:
             return counts >= SHARED
-        return counts >= max(PILE * np.median(counts), counts.sum() / 100) if counts.max() >= PILE else counts < 0
+        return (
+            counts >= max(PILE * np.median(counts), counts.sum() / 100)
+            if counts.max() >= PILE
+            else counts < 0
+        )
 
     @property
     def needs_flats(self) -> bool:
@@ -69,7 +75,9 @@ class Support:
         """The sign's bounds, or nearer ones where the values fill their range to an edge."""
         ranks = np.repeat(self.values, self.counts)
         lower, upper = self.sign_bounds()
-        return max(lower, -self._edge(-ranks[::-1], penalty)), min(upper, self._edge(ranks, penalty))
+        return max(lower, -self._edge(-ranks[::-1], penalty)), min(
+            upper, self._edge(ranks, penalty)
+        )
 
     def _edge(self, ranks: np.ndarray, penalty: float) -> float:
         """The upper end, if the top fifth is likelier uniform than exponential by `penalty` nats."""
@@ -80,7 +88,9 @@ class Support:
         spacing = excess[-1] / count
         if count * math.log(math.e * excess.mean() / (excess[-1] + spacing)) < penalty:
             return math.inf
-        end = _roundest(ranks[-1], ranks[-1] + 8 * spacing)  # a new row passes 8 spacings once in 3,000 tables
+        end = _roundest(
+            ranks[-1], ranks[-1] + 8 * spacing
+        )  # a new row passes 8 spacings once in 3,000 tables
         return (np.floor(end / self.step + 1e-6) + 0.5) * self.step if self.step else end
 
 

@@ -54,7 +54,9 @@ class Columns:
         lower, upper = self.bounds
         outside = (x < lower - self.steps / 2) | (x > upper + self.steps / 2)
         terms = torch.where(
-            cells.high - cells.low > 1e-9 * self.steps / self.scale.maximum(self.steps), 0, slopes.log()
+            cells.high - cells.low > 1e-9 * self.steps / self.scale.maximum(self.steps),
+            0,
+            slopes.log(),
         )
         return terms.masked_fill(outside, -math.inf)
 
@@ -81,7 +83,9 @@ def on_grid(x: Tensor, grid: Tensor) -> Tensor:
     per_unit, multiple = grid
     if not per_unit.any():
         return x
-    return torch.where(per_unit > 0, (x * (per_unit / multiple)).round() * multiple / per_unit + 0.0, x)
+    return torch.where(
+        per_unit > 0, (x * (per_unit / multiple)).round() * multiple / per_unit + 0.0, x
+    )
 
 
 class Transform:
@@ -145,7 +149,11 @@ class ColumnTransform(Transform):
     dtype = torch.float64  # a mean of 1e6 hides 1e-3 in float32
 
     def decode(self, y: Tensor, given: Tensor | None = None) -> Tensor:
-        lead = y - self.columns.points(y.new_full((1, y.shape[1]), 0.5)) if self.sums.one_hot.any() else y
+        lead = (
+            y - self.columns.points(y.new_full((1, y.shape[1]), 0.5))
+            if self.sums.one_hot.any()
+            else y
+        )
         return self._finish(self.columns.decode(y), given, lead)
 
     def smooth(self, y: Tensor) -> Tensor:
@@ -174,7 +182,9 @@ class ColumnTransform(Transform):
 
     def pull_back(self, score: Tensor, x: Tensor) -> Tensor:
         slope, curvature = self.columns.curves.slopes(x[:, self.modelled])
-        return torch.zeros_like(x).index_copy(1, self.modelled, score * slope / self.columns.scale + curvature)
+        return torch.zeros_like(x).index_copy(
+            1, self.modelled, score * slope / self.columns.scale + curvature
+        )
 
     def uncalibrated(self) -> "ColumnTransform":
         return replace(self, columns=replace(self.columns, curves=self.training_curves))
@@ -198,10 +208,14 @@ class ColumnTransform(Transform):
     def widen(self, x: Tensor, offset: bool = True) -> Tensor:
         """All of the table's columns from the modelled ones. A direction takes no `offset`."""
         copies = self.copies
-        rows = x.new_zeros(len(x), len(self.modelled) + len(copies.columns)).index_copy_(1, self.modelled, x)
+        rows = x.new_zeros(len(x), len(self.modelled) + len(copies.columns)).index_copy_(
+            1, self.modelled, x
+        )
         if not len(copies.columns):
             return rows
-        return rows.index_copy(1, copies.columns, copies.slope * rows[:, copies.source] + offset * copies.offset)
+        return rows.index_copy(
+            1, copies.columns, copies.slope * rows[:, copies.source] + offset * copies.offset
+        )
 
     def _finish(self, x: Tensor, given: Tensor | None, lead: Tensor) -> Tensor:
         """From valid values of the modelled columns to whole rows that obey the relations."""
@@ -209,7 +223,11 @@ class ColumnTransform(Transform):
         if given is not None:
             known = self.known(given)
             free = known.isnan()
-            x = torch.where(free, x, on_grid(known, self.columns.grid).where(given[:, self.modelled].isnan(), known))
+            x = torch.where(
+                free,
+                x,
+                on_grid(known, self.columns.grid).where(given[:, self.modelled].isnan(), known),
+            )
         rows = self.widen(self.sums.hold(x, free, lead, self.columns.bounds, self.columns.nearest))
         rows[:, self.copies.columns] = on_grid(rows[:, self.copies.columns], self.copies_grid)
         return rows if given is None else torch.where(given.isnan(), rows, given)

@@ -22,7 +22,9 @@ def derive(config: Config, n: int, d: int, floorless: bool = False) -> None:
     """Settle all that follows from the number of rows, the latent dimension and the kind of spectrum."""
     schedule, size = config["schedule"], config["size"]
     if "theory" in schedule:
-        t0, T, eta = (None if schedule[key] == "auto" else schedule[key] for key in ("t0", "T", "eta"))
+        t0, T, eta = (
+            None if schedule[key] == "auto" else schedule[key] for key in ("t0", "T", "eta")
+        )
         times = theory.times(n, d, t0, T, eta, **schedule["theory"])
         settle(config, {f"schedule.{key}": value for key, value in times.items()})
         check(config)

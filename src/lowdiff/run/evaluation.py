@@ -22,8 +22,12 @@ def metrics_of(config: Config, has_truth: bool) -> list[Metric]:
             f"metrics.{name} must be a section with a _target_, or null to leave it out.",
         )
         needs = node.get("needs")
-        require(needs in (None, "truth", "rows"), f"metrics.{name}.needs must be truth, rows or null.")
-        metric = bind({key: value for key, value in node.items() if key != "needs"}, f"metrics.{name}")
+        require(
+            needs in (None, "truth", "rows"), f"metrics.{name}.needs must be truth, rows or null."
+        )
+        metric = bind(
+            {key: value for key, value in node.items() if key != "needs"}, f"metrics.{name}"
+        )
         if needs in (None, "truth" if has_truth else "rows"):
             chosen.append(metric)
     return chosen

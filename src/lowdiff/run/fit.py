@@ -26,7 +26,13 @@ from lowdiff.model.record import Record
 from lowdiff.model.tensors import flattened
 from lowdiff.networks import Network, Trained
 from lowdiff.preprocessing.calibration import calibrate
-from lowdiff.preprocessing.coordinates import Coordinates, as_given, isotropic_remainder, principal, survey
+from lowdiff.preprocessing.coordinates import (
+    Coordinates,
+    as_given,
+    isotropic_remainder,
+    principal,
+    survey,
+)
 from lowdiff.preprocessing.labels import Conditions
 from lowdiff.preprocessing.prepared import Prepared, prepare
 from lowdiff.rng import stream
@@ -36,7 +42,15 @@ from lowdiff.score import Remainder, Score
 from lowdiff.training.lipschitz import Penalty
 from lowdiff.training.task import Task
 
-LIBRARIES = ("lowdiff", "torch", "pytorch-lightning", "hydra-core", "omegaconf", "numpy", "scikit-learn")
+LIBRARIES = (
+    "lowdiff",
+    "torch",
+    "pytorch-lightning",
+    "hydra-core",
+    "omegaconf",
+    "numpy",
+    "scikit-learn",
+)
 FEWEST_ROWS = 20
 Log = Callable[[dict[str, float]], None]
 
@@ -69,22 +83,35 @@ class Fit:
     @classmethod
     def prepare(cls, config: Config, source: Source, data: Dataset) -> "Fit":
         seed, model, rows = config["seed"], config["model"], data.codes.hide(data.rows)
-        require(source.truth or not is_exact(config), "network=exact needs synthetic data, whose score is known.")
+        require(
+            source.truth or not is_exact(config),
+            "network=exact needs synthetic data, whose score is known.",
+        )
         settle(config, {"trainer.held_out": 0.1 if data.normalize and len(rows) < 4096 else 0.05})
         train, held = split(data, config["trainer"]["held_out"], stream(seed, "split"))
         gappy = any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1])))
-        require(data.normalize or not gappy, "The rows have gaps, which data.normalize=false cannot take.")
+        require(
+            data.normalize or not gappy,
+            "The rows have gaps, which data.normalize=false cannot take.",
+        )
         if source.truth is None:
             config["data_fingerprint"] = data.fingerprint()
         conditions = Conditions.fit(data.labels) if data.labels else None
         table = None
         if data.normalize:
-            require(model["init"] == "pca", "model.init=random needs data.normalize=false: whitening fixes V.")
+            require(
+                model["init"] == "pca",
+                "model.init=random needs data.normalize=false: whitening fixes V.",
+            )
             require(
                 len(rows) >= FEWEST_ROWS,
                 f"{len(rows)} rows are too few to learn from; give {FEWEST_ROWS} or more.",
             )
-            labels = conditions.seen.double() if conditions else torch.zeros(len(rows), 0, dtype=torch.float64)
+            labels = (
+                conditions.seen.double()
+                if conditions
+                else torch.zeros(len(rows), 0, dtype=torch.float64)
+            )
             table = prepare(rows, train, labels, data.codes, seed)
             coordinates, table = principal(table, train, model["latent_dim"], seed)
         else:
@@ -102,7 +129,10 @@ class Fit:
         train, held = self.train[: min(4096, most)], self.held[: min(1024, most)]
         rows = {"train": self.rows[train], "held": self.rows[held]}
         if self.conditions:
-            rows |= {"train_labels": self.conditions.seen[train], "held_labels": self.conditions.seen[held]}
+            rows |= {
+                "train_labels": self.conditions.seen[train],
+                "held_labels": self.conditions.seen[held],
+            }
         return rows | ({"train_latents": self.task.rows[train]} if self.table else {})
 
     @property
@@ -117,7 +147,10 @@ class Fit:
         D, d = basis.shape
         if self.table:
             encoder = (basis / self.coordinates.spread).contiguous()
-            rows, basis = by_blocks(lambda y: (y.double() @ encoder).float(), self.table.y), torch.eye(d)
+            rows, basis = (
+                by_blocks(lambda y: (y.double() @ encoder).float(), self.table.y),
+                torch.eye(d),
+            )
         learned = config["model"]["init"] == "random" and d < D
         labels = self.conditions.seen if self.conditions else None
         return Task(
@@ -139,7 +172,9 @@ class Fit:
             keep_best=trainer["keep"] == "best",
         )
 
-    def run(self, checkpoint: Path | None = None, log: Log = lambda row: None, bar: bool = True) -> Record:
+    def run(
+        self, checkpoint: Path | None = None, log: Log = lambda row: None, bar: bool = True
+    ) -> Record:
         facts = self._facts()
         if is_exact(self.config):
             return Record(self.config, facts | {"training": {"train_seconds": 0.0}}, {}, [])
@@ -161,7 +196,9 @@ class Fit:
         if reason:
             notes.append(f"Chose d = {self.coordinates.basis.shape[1]}: {reason}.")
         if self.data.normalize and len(self.rows) < 200:
-            notes.append(f"With only {len(self.rows)} rows, the model and the evidence for it are both rough.")
+            notes.append(
+                f"With only {len(self.rows)} rows, the model and the evidence for it are both rough."
+            )
         return {
             "versions": {"python": python_version()} | {name: version(name) for name in LIBRARIES},
             "settings": self.settings,
@@ -173,7 +210,11 @@ class Fit:
         }
 
     def _remainder(self, V: Tensor, index: Tensor) -> Remainder | None:
-        return isotropic_remainder(self.rows, index, V) if self.data.noisy else self.coordinates.remainder
+        return (
+            isotropic_remainder(self.rows, index, V)
+            if self.data.noisy
+            else self.coordinates.remainder
+        )
 
     def _observe(self, network: Network, V: Tensor) -> dict[str, float]:
         if self.truth is None:
@@ -193,7 +234,10 @@ class Fit:
             **flattened("network", network.state_dict()),
         }
         if self.table:
-            tensors |= {"basis": self.coordinates.basis, **flattened("spread", self.coordinates.spread)}
+            tensors |= {
+                "basis": self.coordinates.basis,
+                **flattened("spread", self.coordinates.spread),
+            }
             tensors |= flattened("transform", self.table.transform)
         tensors |= flattened("remainder", self._remainder(V, self.train))
         if self.conditions:
@@ -203,7 +247,9 @@ class Fit:
     def _calibrated(self, record: Record, table: Prepared) -> Record:
         model = assemble(record)
         draws = model.draws(max(512, min(8192, 2**23 // model.width)), record.config["seed"])
-        transform = calibrate(table, torch.cat(list(draws.standard_rows())), model.reference.gaussian)
+        transform = calibrate(
+            table, torch.cat(list(draws.standard_rows())), model.reference.gaussian
+        )
         record = replace(record, tensors=record.tensors | flattened("transform", transform))
         require_sound(Case(assemble(record), record.config["seed"], None, self.reference))
         return record

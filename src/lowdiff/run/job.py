@@ -67,7 +67,9 @@ def _record(fit: Fit, folder: Path, tracker: Tracker, bar: bool) -> Record:
         write_tensors(folder / storage.REFERENCE, fit.reference())
     record.write(folder)
     (folder / storage.CHECKPOINT).unlink(missing_ok=True)
-    return replace(record, tensors=read_tensors(folder / storage.WEIGHTS))  # their layout decides the last digits
+    return replace(
+        record, tensors=read_tensors(folder / storage.WEIGHTS)
+    )  # their layout decides the last digits
 
 
 def _write_samples(model: Model, folder: Path) -> None:
@@ -76,19 +78,31 @@ def _write_samples(model: Model, folder: Path) -> None:
     config = model.record.config
     draws = model.draws(config["samples"]["n"], config["seed"])
     blocks = draws.rows(sample_latents(draws, config["trainer"]["accelerator"]))
-    write_rows(folder / storage.SAMPLES, (block.numpy() for block in blocks), draws.n, model.layout, overwrite=True)
+    write_rows(
+        folder / storage.SAMPLES,
+        (block.numpy() for block in blocks),
+        draws.n,
+        model.layout,
+        overwrite=True,
+    )
 
 
 def _assess(case: Case, metrics: list[Metric], folder: Path) -> tuple[dict[str, float], list[Any]]:
     """Write the curves, the report and, last, the numbers."""
     numbers, curves = evaluate(case, metrics)
     storage.write_json(folder / storage.CURVES, curves)
-    pictures = write_run_report(folder, case, numbers, curves) if case.model.record.config["report"] else []
+    pictures = (
+        write_run_report(folder, case, numbers, curves)
+        if case.model.record.config["report"]
+        else []
+    )
     storage.write_json(folder / storage.METRICS, numbers)
     return numbers, pictures
 
 
-def reevaluate(run: Path, out: Path, overrides: Sequence[str], config_dir: str | None) -> dict[str, float]:
+def reevaluate(
+    run: Path, out: Path, overrides: Sequence[str], config_dir: str | None
+) -> dict[str, float]:
     """Measure a saved model again, perhaps with another sampler or other metrics, into the new folder `out`."""
     model = load(run, overrides, config_dir, evaluating=True)
     config = model.record.config | {"report": True}
@@ -99,7 +113,9 @@ def reevaluate(run: Path, out: Path, overrides: Sequence[str], config_dir: str |
         if source.truth:
             return Fit.prepare(config, source, source.load()).reference()
         rows = read_tensors(run / storage.REFERENCE)
-        return rows | {"held": rows.get("held_given", rows["held"])}  # format 1 also kept them filled
+        return rows | {
+            "held": rows.get("held_given", rows["held"])
+        }  # format 1 also kept them filled
 
     require(
         source.truth or (run / storage.REFERENCE).exists(),

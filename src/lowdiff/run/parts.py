@@ -56,23 +56,37 @@ def network_of(config: Config, dim: int, conditions: int) -> Network:
 
 def assemble(record: Record) -> Model:
     config, tensors = record.config, record.tensors
-    conditions = Conditions(record.facts["conditions"], tensors["labels"]) if "labels" in tensors else None
+    conditions = (
+        Conditions(record.facts["conditions"], tensors["labels"]) if "labels" in tensors else None
+    )
     if is_exact(config):
         truth = source_of(config).truth
         assert truth
         form = truth.score
     else:
-        network = network_of(config, len(tensors["mean"]), conditions.seen.shape[1] if conditions else 0)
+        network = network_of(
+            config, len(tensors["mean"]), conditions.seen.shape[1] if conditions else 0
+        )
         try:
             network.load_state_dict(part(tensors, "network"))
         except RuntimeError as error:
-            raise InputError("The saved weights do not fit the network that config.yaml describes.") from error
+            raise InputError(
+                "The saved weights do not fit the network that config.yaml describes."
+            ) from error
         remainder = rebuilt(Remainder, tensors, "remainder") if part(tensors, "remainder") else None
-        form = Score(tensors["basis"], Trained(network), tensors["mean"], tensors["covariance"], remainder)
-    transform = rebuilt(ColumnTransform, tensors, "transform") if part(tensors, "transform") else Transform()
+        form = Score(
+            tensors["basis"], Trained(network), tensors["mean"], tensors["covariance"], remainder
+        )
+    transform = (
+        rebuilt(ColumnTransform, tensors, "transform")
+        if part(tensors, "transform")
+        else Transform()
+    )
     spread = tensors.get("spread", torch.ones_like(form.mean))
     layout = Layout(**record.facts["layout"])
-    return Model(form, transform, spread, conditions, schedule_of(config), sampler_of(config), layout, record)
+    return Model(
+        form, transform, spread, conditions, schedule_of(config), sampler_of(config), layout, record
+    )
 
 
 def load(
@@ -92,7 +106,9 @@ def load(
     record = Record.read(folder)
     exact = record.config["options"].get("network") == "exact"
     needed = ["network", "sampler", *(["data", "latent"] if exact or evaluating else [])]
-    config = restore(record.config, overrides, config_dir, needed=[*needed, *(["metrics"] if evaluating else [])])
+    config = restore(
+        record.config, overrides, config_dir, needed=[*needed, *(["metrics"] if evaluating else [])]
+    )
     check(config)
     check_overrides([config], overrides)
     return assemble(replace(record, config=config))

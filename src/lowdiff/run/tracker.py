@@ -63,7 +63,9 @@ class Tracker:
                     dir=self.folder,
                     mode=mode(),  # type: ignore[arg-type]
                     reinit="create_new",
-                    settings=wandb.Settings(silent=True, console="off", init_timeout=30, finish_timeout=60),
+                    settings=wandb.Settings(
+                        silent=True, console="off", init_timeout=30, finish_timeout=60
+                    ),
                 )
                 self.run.define_metric("*", step_metric="step")
         return self
@@ -79,7 +81,10 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            print(f"W&B failed ({error}). The run goes on, and {self.folder} keeps its record.", file=sys.stderr)
+            print(
+                f"W&B failed ({error}). The run goes on, and {self.folder} keeps its record.",
+                file=sys.stderr,
+            )
             run, self.run = self.run, None
             with suppress(Exception):
                 run.finish(exit_code=1)
@@ -94,7 +99,11 @@ class Tracker:
             with self.guarded():
                 import wandb
 
-                tables = {name: wandb.Table(dataframe=_typed(frame)) for name, frame in frames.items() if len(frame)}
+                tables = {
+                    name: wandb.Table(dataframe=_typed(frame))
+                    for name, frame in frames.items()
+                    if len(frame)
+                }
                 self.run.log(tables)
 
     def summarise(self, numbers: dict[str, float], pictures: Sequence["Picture"]) -> None:
@@ -104,7 +113,14 @@ class Tracker:
                 import wandb
                 from PIL import Image
 
-                shared = [each for each in pictures if self.config["logger"]["upload_data"] or not each.private]
-                images = {f"figures/{each.name}": wandb.Image(Image.open(BytesIO(each.png))) for each in shared}
+                shared = [
+                    each
+                    for each in pictures
+                    if self.config["logger"]["upload_data"] or not each.private
+                ]
+                images = {
+                    f"figures/{each.name}": wandb.Image(Image.open(BytesIO(each.png)))
+                    for each in shared
+                }
                 self.run.log(images)
                 self.run.summary.update(numbers)

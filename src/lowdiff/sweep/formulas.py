@@ -36,9 +36,13 @@ def _walk(node: ast.expr, column: Callable[[str], Any]) -> Any:
             return -_walk(operand, column)
         case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
             return OPERATORS[type(operator)](_walk(left, column), _walk(right, column))
-        case ast.Call(ast.Name(name), arguments, []) if name in FUNCTIONS and len(arguments) == FUNCTIONS[name].nin:
+        case ast.Call(ast.Name(name), arguments, []) if (
+            name in FUNCTIONS and len(arguments) == FUNCTIONS[name].nin
+        ):
             return FUNCTIONS[name](*(_walk(argument, column) for argument in arguments))
-    raise ValueError(f"{ast.unparse(node)!r} is not a number, a name, + - * / **, or one of {', '.join(FUNCTIONS)}")
+    raise ValueError(
+        f"{ast.unparse(node)!r} is not a number, a name, + - * / **, or one of {', '.join(FUNCTIONS)}"
+    )
 
 
 def _compute(formula: str, column: Callable[[str], Any]) -> Any:
@@ -84,7 +88,9 @@ def numbers(formula: str, rows: pd.DataFrame) -> pd.Series:
     """The formula's value for each row, or NaN where a row lacks a number that it needs."""
 
     def column(name: str) -> Any:
-        return pd.to_numeric(rows[name], errors="coerce").to_numpy(float) if name in rows else np.nan
+        return (
+            pd.to_numeric(rows[name], errors="coerce").to_numpy(float) if name in rows else np.nan
+        )
 
     values = pd.Series(_compute(formula, column), rows.index, float)
     return values.where(np.isfinite(values))

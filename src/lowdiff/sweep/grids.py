@@ -30,12 +30,19 @@ class Planned:
     config: Config
 
 
-def plan(context: HydraContext, master: DictConfig, arguments: list[str]) -> tuple[Manifest, list[Planned]]:
+def plan(
+    context: HydraContext, master: DictConfig, arguments: list[str]
+) -> tuple[Manifest, list[Planned]]:
     """Every job, composed and checked. Grids that meet in a config share its job."""
     section = OmegaConf.to_container(master.study, resolve=True) if master.get("study") else None
     study, parser = read_study(section), OverridesParser.create(config_loader=context.config_loader)
     typed = [each for each in arguments if override_key(each) != "grids"]
-    only = [name for each in arguments if each not in typed for name in each.partition("=")[2].split(",")]
+    only = [
+        name
+        for each in arguments
+        if each not in typed
+        for name in each.partition("=")[2].split(",")
+    ]
     given = _choices(parser, typed)
     _require_fitting(study, given, only)
     planned: dict[str, Planned] = {}
@@ -52,7 +59,10 @@ def plan(context: HydraContext, master: DictConfig, arguments: list[str]) -> tup
                 planned[identity].job.grids.append(name)
     jobs = list(planned.values())
     _require_effects(jobs, list(named), typed)
-    require(len({each.job.name for each in jobs}) == len(jobs), "hydra.sweep.subdir must differ from job to job.")
+    require(
+        len({each.job.name for each in jobs}) == len(jobs),
+        "hydra.sweep.subdir must differ from job to job.",
+    )
     _share_training(jobs)
     experiment = jobs[0].config["options"]["experiment"]
     manifest = Manifest(
@@ -74,8 +84,13 @@ def _choices(parser: OverridesParser, overrides: Sequence[str]) -> dict[str, lis
     for override in parser.parse_overrides(list(overrides)):
         line, key = str(override.input_line), override.get_key_element()
         if override.is_sweep_override():
-            require(override.is_discrete_sweep(), f"{line} is not a list of values. Write a,b,c or range(...).")
-            choices[override_key(line)] = [f"{key}={value}" for value in override.sweep_string_iterator()]
+            require(
+                override.is_discrete_sweep(),
+                f"{line} is not a list of values. Write a,b,c or range(...).",
+            )
+            choices[override_key(line)] = [
+                f"{key}={value}" for value in override.sweep_string_iterator()
+            ]
             require(choices[override_key(line)], f"{line} has no values.")
         else:
             choices[override_key(line)] = [line]
@@ -88,10 +103,14 @@ def _require_fitting(study: Study, given: dict[str, list[str]], only: list[str])
         "A sweep takes one experiment. Run each by itself; lowdiff-report can then join their folders.",
     )
     for key in given:
-        require(not under(key, "study"), f"{key} would be ignored: set the jobs' own keys, or copy the study's file.")
+        require(
+            not under(key, "study"),
+            f"{key} would be ignored: set the jobs' own keys, or copy the study's file.",
+        )
     for name in only:
         require(
-            name in study.grids, f"grids={name} is not a grid of the study. It has: {', '.join(study.grids) or 'none'}."
+            name in study.grids,
+            f"grids={name} is not a grid of the study. It has: {', '.join(study.grids) or 'none'}.",
         )
 
 
@@ -107,7 +126,9 @@ def _grids(
             yield name, own | {key: each for key, each in common.items() if key not in own} | given
 
 
-def _compose(context: HydraContext, master: DictConfig, overrides: list[str]) -> tuple[DictConfig, list[str]]:
+def _compose(
+    context: HydraContext, master: DictConfig, overrides: list[str]
+) -> tuple[DictConfig, list[str]]:
     """The job's config and its overrides, less those of keys that its options do not have."""
     while True:
         try:
@@ -145,6 +166,8 @@ def _share_training(jobs: list[Planned]) -> None:
     for each in jobs:
         config = each.config
         if config["network"]["_target_"] and not config["reuse"]:
-            settings = json.dumps([training_settings(config), config["data"].get("path")], sort_keys=True, default=str)
+            settings = json.dumps(
+                [training_settings(config), config["data"].get("path")], sort_keys=True, default=str
+            )
             first = trainers.setdefault(settings, each.job.name)
             each.job.source = None if first == each.job.name else first

@@ -15,7 +15,9 @@ FREE_ON_RESUME = ("logger", "data.path", "trainer.checkpoint_seconds", "report")
 
 def own_config_dir(launch: Any) -> str | None:
     """The folder that --config-dir named, made importable in this process."""
-    own = [source.path for source in launch.runtime.config_sources if source.provider == "command-line"]
+    own = [
+        source.path for source in launch.runtime.config_sources if source.provider == "command-line"
+    ]
     return str(use_config_dir(own[0])) if own else None
 
 
@@ -23,8 +25,12 @@ def config_of(composed: DictConfig, launch: Any) -> Config:
     """The plain config of what Hydra composed. `launch` is its `hydra` section."""
     config, config_dir = plain(composed, launch.runtime.choices), own_config_dir(launch)
     if config["rerun"]:
-        overrides = [each for each in launch.overrides.task if not each.startswith(("experiment=", "~study"))]
-        config = restore(storage.read_config(Path(config["rerun"])), overrides, config_dir, rederive=True)
+        overrides = [
+            each for each in launch.overrides.task if not each.startswith(("experiment=", "~study"))
+        ]
+        config = restore(
+            storage.read_config(Path(config["rerun"])), overrides, config_dir, rederive=True
+        )
     return config
 
 

@@ -30,7 +30,9 @@ def make_launcher(context: HydraContext, master: DictConfig, worker: Worker, thr
         options.n_jobs = max(1, cpu_count() // threads)
     if "cpus_per_task" in options and options.cpus_per_task is None:
         options.cpus_per_task = threads
-    return Plugins.instance().instantiate_launcher(hydra_context=context, task_function=worker, config=master)
+    return Plugins.instance().instantiate_launcher(
+        hydra_context=context, task_function=worker, config=master
+    )
 
 
 def launch(launcher: Any, batch: Batch) -> None:
@@ -53,7 +55,9 @@ def launch(launcher: Any, batch: Batch) -> None:
 
 def _recover(launcher: Any, batch: Batch, error: Exception) -> None:
     """The launcher gave up. A pool does when one worker dies, so each job that was running gets a try alone."""
-    left = {folder: overrides for folder, overrides in batch.items() if status(folder) == "unfinished"}
+    left = {
+        folder: overrides for folder, overrides in batch.items() if status(folder) == "unfinished"
+    }
     begun = [folder for folder in left if (folder / storage.TIMING).exists()]
     reason = " ".join(str(error).split())
     if not any((folder / storage.TIMING).exists() for folder in batch):
@@ -81,7 +85,10 @@ def _queue(launcher: Any) -> Iterator[None]:
 
     logging.getLogger("submitit").setLevel(logging.ERROR)
     pattern = launcher.params["submitit_folder"]
-    root, kind = Path(pattern.partition("%")[0]), {"slurm": submitit.SlurmJob, "local": submitit.LocalJob}
+    root, kind = (
+        Path(pattern.partition("%")[0]),
+        {"slurm": submitit.SlurmJob, "local": submitit.LocalJob},
+    )
 
     def submitted() -> set[str]:
         return {path.name.removesuffix("_submitted.pkl") for path in root.rglob("*_submitted.pkl")}

@@ -18,7 +18,9 @@ class Job(BaseModel):
     @field_validator("name", "source")
     @classmethod
     def _inside(cls, name: str | None) -> str | None:
-        if name is not None and (PurePath(name).is_absolute() or ".." in PurePath(name).parts or name in ("", ".")):
+        if name is not None and (
+            PurePath(name).is_absolute() or ".." in PurePath(name).parts or name in ("", ".")
+        ):
             raise ValueError(f"the job folder {name!r} lies outside the sweep's")
         return name
 
@@ -45,9 +47,14 @@ def read_manifest(folder: Path) -> Manifest:
     if not is_sweep(folder):
         if (folder / storage.CONFIG).is_file():
             return Manifest(jobs=[Job.model_construct(name=".")])
-        found = sorted((path.parent.name for path in folder.glob(f"*/{storage.CONFIG}")), key=lambda n: (len(n), n))
+        found = sorted(
+            (path.parent.name for path in folder.glob(f"*/{storage.CONFIG}")),
+            key=lambda n: (len(n), n),
+        )
         if not found:
-            raise InputError(f"{folder} is not a sweep folder: it has no {storage.SWEEP} and holds no runs.")
+            raise InputError(
+                f"{folder} is not a sweep folder: it has no {storage.SWEEP} and holds no runs."
+            )
         return Manifest(jobs=[Job(name=name) for name in found])
     content = storage.read_json(folder / storage.SWEEP)
     if isinstance(content, dict):
@@ -55,12 +62,18 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         manifest = Manifest.model_validate(content)
     except ValidationError as error:
-        raise InputError(f"{folder / storage.SWEEP} is not valid: {error.errors()[0]['msg']}.") from None
+        raise InputError(
+            f"{folder / storage.SWEEP} is not valid: {error.errors()[0]['msg']}."
+        ) from None
     read_study(manifest.study)
     return manifest
 
 
 def status(folder: Path) -> str:
     return (
-        "finished" if storage.is_finished(folder) else "failed" if (folder / storage.ERROR).exists() else "unfinished"
+        "finished"
+        if storage.is_finished(folder)
+        else "failed"
+        if (folder / storage.ERROR).exists()
+        else "unfinished"
     )

@@ -21,10 +21,14 @@ def progress(waiting: Sequence[Path], total: int) -> Iterator[None]:
     states, stop = dict.fromkeys(waiting, "unfinished"), threading.Event()
 
     def look() -> None:
-        states.update({folder: status(folder) for folder, state in states.items() if state == "unfinished"})
+        states.update(
+            {folder: status(folder) for folder, state in states.items() if state == "unfinished"}
+        )
         seen = list(states.values())
         before, bar.n = bar.n, total - seen.count("unfinished")
-        bar.set_postfix_str(f"{seen.count('failed')} failed" if "failed" in seen else "", refresh=False)
+        bar.set_postfix_str(
+            f"{seen.count('failed')} failed" if "failed" in seen else "", refresh=False
+        )
         if live or bar.n > before:
             bar.refresh()
 

@@ -2,16 +2,30 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from lowdiff.errors import InputError
 from lowdiff.sweep.formulas import well_formed
 
 Formula = Annotated[str, AfterValidator(well_formed)]
-Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+Names = Annotated[
+    list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
 Labelled = Annotated[
     dict[str, Formula],
-    BeforeValidator(lambda y: {y: y} if isinstance(y, str) else dict(zip(y, y, strict=True)) if type(y) is list else y),
+    BeforeValidator(
+        lambda y: (
+            {y: y} if isinstance(y, str) else dict(zip(y, y, strict=True)) if type(y) is list else y
+        )
+    ),
 ]
 
 
@@ -25,7 +39,9 @@ class View(Part):
     grid: Names = []
     where: dict[str, Any] = {}
     by: Names = []
-    best: Formula | None = None  # of the jobs that differ only in the keys `over`, take the one where this is least
+    best: Formula | None = (
+        None  # of the jobs that differ only in the keys `over`, take the one where this is least
+    )
     over: Names = []
 
 
@@ -65,7 +81,9 @@ class Claim(View):
     def _has_limits(self) -> "Claim":
         on_y, on_slope = self.at_most or self.at_least, self.slope_at_most or self.slope_at_least
         if bool(on_y) == bool(on_slope) or bool(on_slope) != bool(self.x):
-            raise ValueError("give at_most or at_least, or else x with slope_at_most or slope_at_least")
+            raise ValueError(
+                "give at_most or at_least, or else x with slope_at_most or slope_at_least"
+            )
         return self
 
 
@@ -101,7 +119,11 @@ class Study(Part):
 
     @model_validator(mode="after")
     def _names_its_own_grids(self) -> "Study":
-        for view in (*(panel for figure in self.figures for panel in figure.panels), *self.findings, *self.tables):
+        for view in (
+            *(panel for figure in self.figures for panel in figure.panels),
+            *self.findings,
+            *self.tables,
+        ):
             if unknown := set(view.grid) - set(self.grids):
                 raise ValueError(f"{', '.join(sorted(unknown))} is not one of the grids")
         return self
@@ -113,4 +135,6 @@ def read_study(section: Any) -> Study:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(["study", *map(str, first["loc"])])
-        raise InputError(f"{key} is not valid: {first['msg'].removeprefix('Value error, ')}.") from None
+        raise InputError(
+            f"{key} is not valid: {first['msg'].removeprefix('Value error, ')}."
+        ) from None

@@ -19,10 +19,17 @@ def mirror(results: Results, report: Report, configs: Sequence[Config]) -> None:
     manifest = results.manifests[0]
     config = {"logger": logger, "experiment": manifest.experiment, "arguments": manifest.arguments}
     findings = [
-        {"claim": each.claim, "of": each.what} | asdict(line) for each in report.findings for line in each.lines
+        {"claim": each.claim, "of": each.what} | asdict(line)
+        for each in report.findings
+        for line in each.lines
     ]
-    counts = {f"jobs_{status}": int((results.jobs["status"] == status).sum()) for status in ("finished", "failed")}
+    counts = {
+        f"jobs_{status}": int((results.jobs["status"] == status).sum())
+        for status in ("finished", "failed")
+    }
     table = report.table.drop(columns="error")  # an error may quote a user's cells
     with Tracker(config, report.folder, "summary") as tracker:
-        tracker.tabulate({"results": table, "slopes": report.slopes, "findings": pd.DataFrame(findings)})
+        tracker.tabulate(
+            {"results": table, "slopes": report.slopes, "findings": pd.DataFrame(findings)}
+        )
         tracker.summarise(dict(counts), report.pictures)

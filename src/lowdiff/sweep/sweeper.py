@@ -63,23 +63,39 @@ def resume(context: HydraContext, master: DictConfig, arguments: list[str]) -> N
                 config = continued(folder / job.name, overrides, own_config_dir(master.hydra))
                 in_sweep(config, manifest.group, job.grids)
                 reuse = storage.read_config(folder / job.name).get("reuse")
-                work.append((job, config, [f"reuse={quoted(reuse)}"] if reuse and not job.source else []))
+                work.append(
+                    (job, config, [f"reuse={quoted(reuse)}"] if reuse and not job.source else [])
+                )
         for job, *_ in work:
             (folder / job.name / storage.ERROR).unlink(missing_ok=True)
-        _run(context, master, manifest, work, Worker(manifest.group, resumed=True, overrides=overrides))
+        _run(
+            context,
+            master,
+            manifest,
+            work,
+            Worker(manifest.group, resumed=True, overrides=overrides),
+        )
 
 
-def _run(context: HydraContext, master: DictConfig, manifest: Manifest, work: Work, worker: Worker) -> None:
+def _run(
+    context: HydraContext, master: DictConfig, manifest: Manifest, work: Work, worker: Worker
+) -> None:
     folder = Path(master.hydra.sweep.dir)
     again = ["lowdiff-train", f"resume={folder}"]
-    again += [each for each in master.hydra.overrides.hydra if each.startswith(("hydra/launcher", "hydra.launcher"))]
+    again += [
+        each
+        for each in master.hydra.overrides.hydra
+        if each.startswith(("hydra/launcher", "hydra.launcher"))
+    ]
     if config_dir := own_config_dir(master.hydra):
         again += ["--config-dir", config_dir]
     print(f"Running {len(work)} of {len(manifest.jobs)} jobs in {folder}", file=sys.stderr)
     try:
         with _exit_on_sigterm():
             if work:
-                launcher = make_launcher(context, master, worker, max(config["threads"] for _, config, _ in work))
+                launcher = make_launcher(
+                    context, master, worker, max(config["threads"] for _, config, _ in work)
+                )
                 with progress([folder / job.name for job, *_ in work], len(manifest.jobs)):
                     for batch in _batches(folder.absolute(), work):
                         launch(launcher, batch)

@@ -39,16 +39,23 @@ class Worker:
             config = self._config(composed, launch, folder)
             from lowdiff.run import job
 
-            import_module("lowdiff.training.trainer")  # so that a process's first job is not charged for it
+            import_module(
+                "lowdiff.training.trainer"
+            )  # so that a process's first job is not charged for it
             wall, cpu = time.perf_counter(), time.process_time()
             job.complete(config, folder, bar=False)
-            spent = {"job_seconds": time.perf_counter() - wall, "job_cpu_seconds": time.process_time() - cpu}
+            spent = {
+                "job_seconds": time.perf_counter() - wall,
+                "job_cpu_seconds": time.process_time() - cpu,
+            }
             storage.write_json(folder / storage.TIMING, spent)
 
     def _config(self, composed: DictConfig, launch: Any, folder: Path) -> Config:
         saved = storage.read_config(folder)
         if self.resumed:
-            config = continued(folder, self.overrides, own_config_dir(launch)) | {"reuse": composed.reuse}
+            config = continued(folder, self.overrides, own_config_dir(launch)) | {
+                "reuse": composed.reuse
+            }
         else:
             config = config_of(composed, launch)
             check(config)

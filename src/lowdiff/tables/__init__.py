@@ -11,4 +11,12 @@ from lowdiff.tables.reading import read_table
 from lowdiff.tables.table import Layout, Table
 from lowdiff.tables.writing import check_output, write_rows
 
-__all__ = ["Fillable", "Layout", "Table", "check_output", "read_for_filling", "read_table", "write_rows"]
+__all__ = [
+    "Fillable",
+    "Layout",
+    "Table",
+    "check_output",
+    "read_for_filling",
+    "read_table",
+    "write_rows",
+]

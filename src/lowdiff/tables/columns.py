@@ -31,8 +31,14 @@ def locate(sheet: Sheet, selection: Selection, key: str) -> dict[str, int]:
     """The position of each selected column, under the name by which it was selected."""
     if selection is None:
         return {}
-    wanted = list(selection) if isinstance(selection, Iterable) and not isinstance(selection, str) else [selection]
-    names = sheet.names or [str(position) for position in range(sheet.numbers.shape[1] if wanted else 0)]
+    wanted = (
+        list(selection)
+        if isinstance(selection, Iterable) and not isinstance(selection, str)
+        else [selection]
+    )
+    names = sheet.names or [
+        str(position) for position in range(sheet.numbers.shape[1] if wanted else 0)
+    ]
     positions = {name: position for position, name in enumerate(names)}
     for name in (name for name in map(str, wanted) if name not in positions):
         if not sheet.names:
@@ -40,12 +46,18 @@ def locate(sheet: Sheet, selection: Selection, key: str) -> dict[str, int]:
                 f"{key} names {quote(name)}, but the columns have no names: give positions from 0 to {len(names) - 1}."
             )
         near = difflib.get_close_matches(name, names[:5000])
-        hint = f"Did you mean {' or '.join(map(quote, near))}?" if near else f"There are {listing(map(quote, names))}."
+        hint = (
+            f"Did you mean {' or '.join(map(quote, near))}?"
+            if near
+            else f"There are {listing(map(quote, names))}."
+        )
         raise InputError(f"{key} names {quote(name)}, which is not a column. {hint}")
     return {name: positions[name] for name in map(str, wanted)}
 
 
-def candidates(sheet: Sheet, columns: Selection, exclude: Selection, aside: Iterable[int]) -> np.ndarray:
+def candidates(
+    sheet: Sheet, columns: Selection, exclude: Selection, aside: Iterable[int]
+) -> np.ndarray:
     """The positions of the columns that the user's settings leave, in the order asked for."""
     chosen = np.array(list(locate(sheet, columns, "data.columns").values()), dtype=int)
     chosen = np.arange(sheet.numbers.shape[1]) if columns is None else chosen
@@ -67,7 +79,9 @@ def is_text(sheet: Sheet, columns: np.ndarray, counts: np.ndarray) -> np.ndarray
         return np.zeros(len(columns), dtype=bool)
     text = (sheet.words.sum(0) > counts)[columns]
     for i in np.flatnonzero(text)[:200]:
-        sample = [sheet.text(row, columns[i]) for row in np.flatnonzero(sheet.words[:, columns[i]])[:10]]
+        sample = [
+            sheet.text(row, columns[i]) for row in np.flatnonzero(sheet.words[:, columns[i]])[:10]
+        ]
         text[i] = not all(map(resembles_number, sample))
     return text
 
@@ -98,7 +112,9 @@ def is_row_number(sheet: Sheet, columns: np.ndarray) -> np.ndarray:
         if named or (len(head) == 5 and (np.diff(head[:, i]) == 1).all()):
             column = sheet.numbers[rows, columns[i]]
             if np.isfinite(column).all() and (column == column.round()).all():
-                found[i] = len(np.unique(column)) == len(column) if named else (np.diff(column) == 1).all()
+                found[i] = (
+                    len(np.unique(column)) == len(column) if named else (np.diff(column) == 1).all()
+                )
     return found
 
 

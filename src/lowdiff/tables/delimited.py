@@ -63,7 +63,9 @@ def _find_separator(file: IO[str]) -> str:
 
 def _split(file: IO[str], separator: str) -> tuple[list[str], list[int]]:
     """The joined cells of each row, and the line on which it starts."""
-    reader = csv.reader(_checked(file, separator), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        _checked(file, separator), delimiter=separator, skipinitialspace=True, strict=True
+    )
     rows, lines = [], [1]
     try:
         for cells in reader:

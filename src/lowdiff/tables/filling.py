@@ -62,18 +62,28 @@ class Fillable:
             return
         with output(path, overwrite) as scratch:
             if suffix in DELIMITERS and sheet.grid and sheet.parts:
-                separator = ";" if (suffix, sheet.grid.separator) == (".csv", ";") else DELIMITERS[suffix]
+                separator = (
+                    ";" if (suffix, sheet.grid.separator) == (".csv", ";") else DELIMITERS[suffix]
+                )
                 with scratch.open("w", encoding="utf-8", newline="") as file:
-                    csv.writer(file, delimiter=separator).writerows(self._rows(sheet.grid, sheet.parts, filled))
+                    csv.writer(file, delimiter=separator).writerows(
+                        self._rows(sheet.grid, sheet.parts, filled)
+                    )
             elif suffix in DELIMITERS:
                 frame = self._frame(filled)
-                header = [protect(name) for name in frame.columns] if sheet.names or len(filled) > 1 else False
+                header = (
+                    [protect(name) for name in frame.columns]
+                    if sheet.names or len(filled) > 1
+                    else False
+                )
                 frame.to_csv(scratch, sep=DELIMITERS[suffix], header=header, index=False)
             else:
                 _write_parquet(self._frame(filled), scratch)
 
     def _complete(self, draw: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(self.values), draw, self.values).astype(self.values.dtype, copy=False)
+        return np.where(np.isnan(self.values), draw, self.values).astype(
+            self.values.dtype, copy=False
+        )
 
     def _draw_name(self) -> str:
         return tidy_names([*(self._sheet.names or []), "draw"])[-1]
@@ -91,10 +101,14 @@ class Fillable:
             return numbers
 
         if len(filled) == 1:
-            write_rows(path, [table(filled[0])], len(self.values), Layout(None, None, shape), overwrite)
+            write_rows(
+                path, [table(filled[0])], len(self.values), Layout(None, None, shape), overwrite
+            )
         else:
             draws = (table(draw).reshape(1, -1) for draw in filled)
-            write_rows(path, draws, len(filled), Layout(None, None, [len(self.values), *shape]), overwrite)
+            write_rows(
+                path, draws, len(filled), Layout(None, None, [len(self.values), *shape]), overwrite
+            )
 
     def _rows(self, grid: Grid, parts: Parts, filled: np.ndarray) -> Iterator[list[str]]:
         """The file's own text, with the lines from the first to the last row of data once for each draw."""
@@ -128,7 +142,9 @@ class Fillable:
         sheet, n = self._sheet, len(self.values)
         if sheet.frame is None:
             frame = pd.DataFrame(sheet.numbers[:n])
-            for column in np.flatnonzero([] if sheet.words is None else sheet.words.any(0)).tolist():
+            for column in np.flatnonzero(
+                [] if sheet.words is None else sheet.words.any(0)
+            ).tolist():
                 frame[column] = [sheet.text(row, column) for row in range(n)]
         else:
             frame = sheet.frame
@@ -138,13 +154,17 @@ class Fillable:
         unchanged = frame.drop(columns=changed)
         draws = []
         for draw in filled:
-            complete = pd.DataFrame(self._complete(draw)[:, has_gaps], index=frame.index, columns=changed)
+            complete = pd.DataFrame(
+                self._complete(draw)[:, has_gaps], index=frame.index, columns=changed
+            )
             draws.append(pd.concat([unchanged, complete], axis=1)[frame.columns])
         result = pd.concat(draws).copy()
         if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(n)):
             result = result.reset_index(allow_duplicates=True)
         if len(filled) > 1:
-            result.insert(0, self._draw_name(), np.arange(len(filled)).repeat(n), allow_duplicates=True)
+            result.insert(
+                0, self._draw_name(), np.arange(len(filled)).repeat(n), allow_duplicates=True
+            )
         return result.set_axis(tidy_names(map(str, result.columns)), axis=1)
 
 
@@ -164,13 +184,17 @@ def read_for_filling(
 
     `columns` and `exclude` matter only where the columns cannot be matched by name.
     """
-    with open_sheet(source, Options.checked(header, separator, decimal, key), layout.names) as sheet:
+    with open_sheet(
+        source, Options.checked(header, separator, decimal, key), layout.names
+    ) as sheet:
         set_aside = locate(sheet, aside, "A label or group setting")
         if layout.names and sheet.names:
             found = _by_name(sheet.names, layout.names)
         else:
             given = (columns, exclude) if sheet.names or not layout.names else (None, None)
-            found = _by_position(sheet, candidates(sheet, *given, set_aside.values()), math.prod(layout.shape))
+            found = _by_position(
+                sheet, candidates(sheet, *given, set_aside.values()), math.prod(layout.shape)
+            )
         check_cells(sheet, found)
         n = len(sheet.numbers)
         if sheet.words is not None and sheet.words.any():
@@ -178,7 +202,9 @@ def read_for_filling(
             n = int(np.flatnonzero(~sheet.blank_rows())[-1]) + 1
         require(n, "The table has no rows of data.")
         values = sheet.numbers[:n].take(found, axis=1)
-        return Fillable(values, take_aside(sheet, set_aside, np.arange(n)), sheet.notes, sheet, found)
+        return Fillable(
+            values, take_aside(sheet, set_aside, np.arange(n)), sheet.notes, sheet, found
+        )
 
 
 def _by_name(names: list[str], wanted: list[str]) -> np.ndarray:
@@ -219,4 +245,6 @@ def _write_parquet(frame: "DataFrame", path: Path) -> None:
     try:
         frame.to_parquet(path, index=False)
     except (TypeError, ValueError, NotImplementedError) as error:
-        raise InputError(f"The table cannot be written as Parquet ({error}). Write it as .csv.") from None
+        raise InputError(
+            f"The table cannot be written as Parquet ({error}). Write it as .csv."
+        ) from None

@@ -18,9 +18,13 @@ def read_parquet(path: Path, decimal: str | None) -> Sheet:
     with import_extra("pyarrow.parquet").ParquetFile(path) as file:
         about = file.metadata
         check_size(about.num_rows, about.num_columns)
-        check_bytes(sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups)))
+        check_bytes(
+            sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        )
         table = file.read()
-    units = {field.name: (field.metadata or {}).get(b"unit", b"").decode() for field in table.schema}
+    units = {
+        field.name: (field.metadata or {}).get(b"unit", b"").decode() for field in table.schema
+    }
     frame = table.to_pandas()
     return from_frame(frame, decimal, [units.get(str(name), "") for name in frame.columns])
 

@@ -41,7 +41,11 @@ class Grid:
         return cells + [""] * (self.kinds.shape[1] - len(cells))
 
     def cell(self, row: int, column: int) -> str:
-        return self.rows[row].split(JOINT, column + 1)[column].strip() if column < self.widths[row] else ""
+        return (
+            self.rows[row].split(JOINT, column + 1)[column].strip()
+            if column < self.widths[row]
+            else ""
+        )
 
 
 def from_text(rows: list[str], lines: Sequence[int], decimal: str, separator: str | None) -> Grid:
@@ -60,7 +64,9 @@ def from_values(rows: Sequence[Sequence[object]], decimal: str | None, first_lin
     """A grid of the mixed cells of a workbook or a data frame, with None for an empty one."""
     lines = range(first_line, first_line + len(rows))
     texts = (_join(cell for cell in row if isinstance(cell, str)) for row in rows)
-    mark = decimal or find_decimal((f"row {line}", text) for line, text in zip(lines, texts, strict=True))
+    mark = decimal or find_decimal(
+        (f"row {line}", text) for line, text in zip(lines, texts, strict=True)
+    )
     return from_text([_join(_spell(cell, mark) for cell in row) for row in rows], lines, mark, None)
 
 

@@ -43,24 +43,34 @@ def find_parts(grid: Grid, header: bool | int | None) -> Parts:
     stop = len(used)
     for row in np.flatnonzero(used[start:])[:0:-1][:50] + start:
         prose = not (grid.kinds[row] == NUMBER).any() and (grid.kinds[row] == WORD).sum() == 1
-        is_footnote = prose and (words[row].any() or grid.widths[row] < grid.widths[first_full % len(used)])
+        is_footnote = prose and (
+            words[row].any() or grid.widths[row] < grid.widths[first_full % len(used)]
+        )
         if not is_footnote and not _is_summary(grid, start, row):
             break
         stop = row
 
     width = _check_widths(grid, names, np.flatnonzero(used[start:stop]) + start)
     data = np.flatnonzero((used | (grid.widths >= max(width, 2)))[start:stop]) + start
-    skipped = np.setdiff1d(np.flatnonzero(used), [*data, *(row for row in (names, units) if row is not None)])
+    skipped = np.setdiff1d(
+        np.flatnonzero(used), [*data, *(row for row in (names, units) if row is not None)]
+    )
 
     notes = []
     if names is None and header is None and len(data):
-        notes.append(f"Found no header, so line {grid.lines[data[0]]} is data; data.header=true makes it names.")
+        notes.append(
+            f"Found no header, so line {grid.lines[data[0]]} is data; data.header=true makes it names."
+        )
     if names == first_full and header is None:
-        notes.append(f"Took the numbers on line {grid.lines[first_full]} as names; data.header=false makes them data.")
+        notes.append(
+            f"Took the numbers on line {grid.lines[first_full]} as names; data.header=false makes them data."
+        )
     if units is not None:
         notes.append(f"Took {_show(grid, units)} as units.")
     if len(skipped):
-        notes.append(f"Left out as titles, totals or footnotes: {listing((_show(grid, r) for r in skipped), 4)}.")
+        notes.append(
+            f"Left out as titles, totals or footnotes: {listing((_show(grid, r) for r in skipped), 4)}."
+        )
     return Parts(names, units, data, notes)
 
 
@@ -83,7 +93,9 @@ def _survey(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     return (numbers > 0) & (numbers >= words), full
 
 
-def _find_names(grid: Grid, header: bool | int | None, numeric: np.ndarray, first_full: int) -> int | None:
+def _find_names(
+    grid: Grid, header: bool | int | None, numeric: np.ndarray, first_full: int
+) -> int | None:
     if header is False:
         return None
     if header is not None and header is not True:
@@ -113,7 +125,9 @@ def _find_names(grid: Grid, header: bool | int | None, numeric: np.ndarray, firs
         return first_full
     last = first_full - 1
     if last >= 0 and not grid.cell(last, 0).startswith("#"):
-        words = (grid.kinds[last] == WORD) & (numeric if grid.widths[last] >= grid.widths[first_full] else True)
+        words = (grid.kinds[last] == WORD) & (
+            numeric if grid.widths[last] >= grid.widths[first_full] else True
+        )
         if words.sum() >= min(2, numeric.sum() / 2):
             return last
     require(
@@ -127,7 +141,9 @@ def _find_names(grid: Grid, header: bool | int | None, numeric: np.ndarray, firs
 def _distinct(grid: Grid, row: int, in_table: np.ndarray) -> tuple[int, int]:
     """How many different cells a row has above the table, less how many it has beside it."""
     cells = np.array(grid.cells(row), dtype=object)
-    beside = (grid.kinds[row] != EMPTY)[~in_table].sum() if grid.widths[row] != grid.widths[-1] else 0
+    beside = (
+        (grid.kinds[row] != EMPTY)[~in_table].sum() if grid.widths[row] != grid.widths[-1] else 0
+    )
     return len(set(cells[in_table]) - {""}), -int(beside)
 
 
@@ -145,8 +161,14 @@ def _signs_of_header(grid: Grid, row: int, numeric: np.ndarray) -> tuple[bool, s
         whole = 4 * (block % 1 == 0).sum(1) >= 3 * np.isfinite(block).sum(1)
         signs = {
             sign
-            for sign, holds, least in (("ordered", ordered, 5), ("even", even, 3), ("whole", whole, 2))
-            if holds[0] and len(set(block[0])) == len(columns) >= least and 10 * holds[1:].sum() < len(block)
+            for sign, holds, least in (
+                ("ordered", ordered, 5),
+                ("even", even, 3),
+                ("whole", whole, 2),
+            )
+            if holds[0]
+            and len(set(block[0])) == len(columns) >= least
+            and 10 * holds[1:].sum() < len(block)
         }
         if len(block) > 3:
             low, high = np.fmin.reduce(block[1:]), np.fmax.reduce(block[1:])
@@ -178,7 +200,9 @@ def _is_summary(grid: Grid, start: int, row: int) -> bool:
         return False
     above = grid.numbers[start:row]
     with np.errstate(all="ignore"):
-        return np.allclose(above.sum(0, where=np.isfinite(above))[present], last[present], rtol=1e-4, atol=0)
+        return np.allclose(
+            above.sum(0, where=np.isfinite(above))[present], last[present], rtol=1e-4, atol=0
+        )
 
 
 def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
@@ -194,7 +218,11 @@ def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
     witness = witnesses[extents[witnesses].argmax()]
     width = int(extents[witness])
     for row in rows[(grid.widths[rows] < width) | (extents[rows] > width)][:1]:
-        other = "data.header=false if it holds no names" if row == names else "data.header if the table starts later"
+        other = (
+            "data.header=false if it holds no names"
+            if row == names
+            else "data.header if the table starts later"
+        )
         raise InputError(
             f"Split at {grid.separator!r}, {_show(grid, row)} has {grid.widths[row]} cells, but line "
             f"{grid.lines[witness]} has {width}. Mend the line, or set data.separator, or {other}."

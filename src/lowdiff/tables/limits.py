@@ -22,13 +22,17 @@ def check_size(rows: int, columns: int, text: bool = False) -> None:
         (rows * columns, MAX_TEXT_CELLS if text else MAX_CELLS, "cells"),
     ):
         if count > limit:
-            raise InputError(f"The table has at least {count:,} {what}; the limit is {limit:,}. {_advice(text)}")
+            raise InputError(
+                f"The table has at least {count:,} {what}; the limit is {limit:,}. {_advice(text)}"
+            )
 
 
 def check_bytes(size: int, text: bool = False) -> None:
     limit = MAX_TEXT_BYTES if text else MAX_BINARY_BYTES
     if size > limit:
-        raise InputError(f"The file holds at least {size:,} bytes unpacked; the limit is {limit:,}. {_advice(text)}")
+        raise InputError(
+            f"The file holds at least {size:,} bytes unpacked; the limit is {limit:,}. {_advice(text)}"
+        )
 
 
 def blocks(rows: int, columns: int) -> Iterator[slice]:

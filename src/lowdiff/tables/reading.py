@@ -56,7 +56,9 @@ def read_table(
 
         def without(unwanted: np.ndarray, what: str) -> np.ndarray:
             if unwanted.any():
-                notes.append(f"Left out {what}: {listing(map(sheet.column_label, kept[unwanted]))}.")
+                notes.append(
+                    f"Left out {what}: {listing(map(sheet.column_label, kept[unwanted]))}."
+                )
             return kept[~unwanted]
 
         if columns is None:
@@ -64,8 +66,12 @@ def read_table(
         check_cells(sheet, kept)
         kept = without(counts[kept] == 0, "empty columns")
         if columns is None:
-            kept = without(is_row_number(sheet, kept), "columns that number the rows (data.columns keeps them)")
-            kept = without(is_identifier(sheet, kept), "columns named as identifiers (data.columns keeps them)")
+            kept = without(
+                is_row_number(sheet, kept), "columns that number the rows (data.columns keeps them)"
+            )
+            kept = without(
+                is_identifier(sheet, kept), "columns named as identifiers (data.columns keeps them)"
+            )
         require(len(kept), " ".join(["No column of numbers is left.", *notes, _advice(sheet)]))
 
         usable = _usable_rows(sheet, kept, notes)
@@ -74,7 +80,9 @@ def read_table(
             kept = without(counts[kept] == 0, "columns with numbers only in those rows")
         rows = np.flatnonzero(usable)
         if gaps := len(rows) * len(kept) - int(counts[kept].sum()):
-            notes.append(f"Gaps: {gaps:,} of {len(rows) * len(kept):,} cells. Rows with gaps are used.")
+            notes.append(
+                f"Gaps: {gaps:,} of {len(rows) * len(kept):,} cells. Rows with gaps are used."
+            )
 
         labels = take_aside(sheet, set_aside, rows)
         whole = np.array_equal(kept, np.arange(sheet.numbers.shape[1]))
@@ -91,13 +99,17 @@ def _usable_rows(sheet: Sheet, columns: np.ndarray, notes: list[str]) -> np.ndar
     """A mask of the rows with numbers in a tenth of the columns, or in five."""
     least = min(math.ceil(len(columns) / 10), 5)
     chosen = np.isin(np.arange(sheet.numbers.shape[1]), columns)
-    counts = [(~np.isnan(sheet.numbers[block]) & chosen).sum(1) for block in blocks(*sheet.numbers.shape)]
+    counts = [
+        (~np.isnan(sheet.numbers[block]) & chosen).sum(1) for block in blocks(*sheet.numbers.shape)
+    ]
     usable = np.concatenate(counts) >= least
     require(usable.any(), f"No row has {least} or more numbers.")
     sparse = np.flatnonzero(~usable & ~sheet.blank_rows())
     if len(sparse):
         what = "no numbers" if least == 1 else f"fewer than {least} numbers"
-        notes.append(f"Left out rows with {what}: {listing(map(sheet.row_label, sparse.tolist()))}.")
+        notes.append(
+            f"Left out rows with {what}: {listing(map(sheet.row_label, sparse.tolist()))}."
+        )
     return usable
 
 

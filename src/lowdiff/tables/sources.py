@@ -42,13 +42,22 @@ class Options:
         if header in ("auto", None):
             header = None
         elif not isinstance(header, int) or (header < 1 and header is not False):
-            raise InputError(f"data.header={header} must be auto, true, false or a line number from 1.")
-        mark = None if separator is None else {**SEPARATORS, r"\t": "\t"}.get(str(separator), str(separator))
+            raise InputError(
+                f"data.header={header} must be auto, true, false or a line number from 1."
+            )
+        mark = (
+            None
+            if separator is None
+            else {**SEPARATORS, r"\t": "\t"}.get(str(separator), str(separator))
+        )
         require(
             mark is None or (len(mark) == 1 and mark not in '"\r\n\0'),
             f"data.separator={separator!r} must be one character, or one of {listing(SEPARATORS)}.",
         )
-        require(decimal is None or str(decimal) in _DECIMALS, f"data.decimal={decimal!r} must be point or comma.")
+        require(
+            decimal is None or str(decimal) in _DECIMALS,
+            f"data.decimal={decimal!r} must be point or comma.",
+        )
         return cls(header, mark, _DECIMALS.get(str(decimal)), None if key is None else str(key))
 
 
@@ -72,7 +81,10 @@ def _from_file(path: Path, options: Options, names: list[str] | None) -> Sheet:
     suffix = next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), "")
     notes: list[str] = []
     with _library_errors(suffix):
-        require(path.is_file(), "This is a folder, not a file." if path.is_dir() else "There is no such file.")
+        require(
+            path.is_file(),
+            "This is a folder, not a file." if path.is_dir() else "There is no such file.",
+        )
         require(suffix, f"The name must end in one of {', '.join(FORMATS)}.")
         require(path.stat().st_size, "The file is empty.")
         require(
@@ -113,11 +125,18 @@ def _from_object(source: Any, options: Options, owned: bool) -> Sheet:
         if hasattr(source, "detach"):
             check_size(math.prod(source.shape[:1]), math.prod(source.shape[1:]))
             tensor = source.detach().cpu()
-            narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
+            narrow = (
+                tensor.is_floating_point() and tensor.element_size() < 4
+            )  # NumPy has no bfloat16
             source = (tensor.double() if narrow else tensor).numpy()
         rows = np.asanyarray(source)
-        require(rows.ndim > 1, f"Expected rows of numbers, with two or more axes, but the shape is {rows.shape}.")
-        require(rows.dtype.kind in "biufOU", f"Expected real numbers, but the type is {rows.dtype}.")
+        require(
+            rows.ndim > 1,
+            f"Expected rows of numbers, with two or more axes, but the shape is {rows.shape}.",
+        )
+        require(
+            rows.dtype.kind in "biufOU", f"Expected real numbers, but the type is {rows.dtype}."
+        )
         shape = len(rows), math.prod(rows.shape[1:])
         check_size(*shape)
         numbers = rows.astype(np.float32 if rows.dtype == np.float32 else np.float64, copy=False)
@@ -144,7 +163,9 @@ def _load_pt(path: Path, key: str | None) -> object:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
-        raise InputError("The file holds more than tensors, and loading it could run code.") from None
+        raise InputError(
+            "The file holds more than tensors, and loading it could run code."
+        ) from None
     if not isinstance(content, dict):
         return content
     tensors = {str(name): tensor for name, tensor in content.items()}
@@ -163,7 +184,9 @@ def _read_workbook(path: Path, options: Options, notes: list[str]) -> Grid:
         titles = [page.title for page in book.worksheets]
         title = _pick(titles, options.key or titles[0], "sheets")
         if options.key is None and len(titles) > 1:
-            notes.append(f"Read the sheet {title!r}; data.key picks one of {listing(map(repr, titles[1:]))}.")
+            notes.append(
+                f"Read the sheet {title!r}; data.key picks one of {listing(map(repr, titles[1:]))}."
+            )
         book[title].reset_dimensions()  # some programs state a wrong size
         width = 0
         for row in book[title].iter_rows(values_only=True):
@@ -172,7 +195,9 @@ def _read_workbook(path: Path, options: Options, notes: list[str]) -> Grid:
             check_size(len(rows), width, text=True)
     while rows and all(cell is None for cell in rows[-1]):
         rows.pop()
-    return from_values([(*row, *[None] * (width - len(row))) for row in rows], options.decimal, first_line=1)
+    return from_values(
+        [(*row, *[None] * (width - len(row))) for row in rows], options.decimal, first_line=1
+    )
 
 
 def _check_archive(path: Path, text: bool = False) -> None:

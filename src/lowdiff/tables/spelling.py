@@ -13,7 +13,9 @@ JOINT = "\0"
 GAP_MARKERS = frozenset({"na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none"})
 
 _SIGN = "[-+\N{MINUS SIGN}]?"
-_SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_SPACERS = (
+    " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+)
 
 
 def _number_pattern(decimal: str, other: str) -> str:

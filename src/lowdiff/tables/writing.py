@@ -24,11 +24,18 @@ FORMATS = (*DELIMITERS, ".parquet", ".npy")
 def check_output(path: str | Path, overwrite: bool = False) -> None:
     """Refuse a path that cannot be written, so that no long work is done for it."""
     path = Path(path)
-    require(path.suffix.lower() in FORMATS, f"{path}: The name must end in one of {', '.join(FORMATS)}.")
+    require(
+        path.suffix.lower() in FORMATS, f"{path}: The name must end in one of {', '.join(FORMATS)}."
+    )
     require(path.parent.is_dir(), f"{path}: The folder {path.parent} does not exist.")
-    require(os.access(path.parent, os.W_OK), f"{path}: The folder {path.parent} cannot be written to.")
+    require(
+        os.access(path.parent, os.W_OK), f"{path}: The folder {path.parent} cannot be written to."
+    )
     require(not path.is_dir(), f"{path}: This is a folder, not a file.")
-    require(overwrite or not path.exists(), f"{path}: The file exists. Pass overwrite=true to replace it.")
+    require(
+        overwrite or not path.exists(),
+        f"{path}: The file exists. Pass overwrite=true to replace it.",
+    )
     if path.suffix.lower() == ".parquet":
         import_extra("pyarrow.parquet")
 
@@ -42,7 +49,9 @@ def output(path: Path, overwrite: bool) -> Iterator[Path]:
             yield scratch
             check_output(path, overwrite)  # another program may have made the file meanwhile
     except OSError as error:
-        raise InputError(f"{path}: The file cannot be written ({error.strerror or error}).") from None
+        raise InputError(
+            f"{path}: The file cannot be written ({error.strerror or error})."
+        ) from None
 
 
 def write_rows(
@@ -65,7 +74,10 @@ def _counted(batches: Iterable[np.ndarray], n: int, width: int) -> Iterator[np.n
     """At least one batch, all of one float type, which must come to (n, width)."""
     count, dtype = 0, None
     for batch in map(np.asarray, batches):
-        require(batch.shape[1:] == (width,), f"Expected rows of {width} numbers, but a batch is {batch.shape}.")
+        require(
+            batch.shape[1:] == (width,),
+            f"Expected rows of {width} numbers, but a batch is {batch.shape}.",
+        )
         dtype = dtype or (np.float32 if batch.dtype == np.float32 else np.float64)
         count += len(batch)
         require(count <= n, f"Expected {n:,} rows to write, but got more.")
@@ -77,7 +89,11 @@ def _counted(batches: Iterable[np.ndarray], n: int, width: int) -> Iterator[np.n
 
 def _write_npy(path: Path, batches: Iterator[np.ndarray], n: int, layout: Layout) -> None:
     first = next(batches)
-    about = {"descr": first.dtype.str, "fortran_order": False, "shape": tuple(map(int, (n, *layout.shape)))}
+    about = {
+        "descr": first.dtype.str,
+        "fortran_order": False,
+        "shape": tuple(map(int, (n, *layout.shape))),
+    }
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, about)
         for batch in chain([first], batches):
@@ -91,7 +107,9 @@ def _write_text(path: Path, batches: Iterator[np.ndarray], layout: Layout, separ
             if layout.names and cells and any(cells):
                 writer.writerow(map(protect, cells))
         for batch in batches:
-            file.writelines(spell_numbers(row, separator) + writer.dialect.lineterminator for row in batch)
+            file.writelines(
+                spell_numbers(row, separator) + writer.dialect.lineterminator for row in batch
+            )
 
 
 def _write_parquet(path: Path, batches: Iterator[np.ndarray], layout: Layout) -> None:
@@ -99,7 +117,9 @@ def _write_parquet(path: Path, batches: Iterator[np.ndarray], layout: Layout) ->
     first = next(batches)
     names = layout.names or default_names(first.shape[1])
     schema = arrow.schema(
-        arrow.field(name, arrow.from_numpy_dtype(first.dtype), metadata={"unit": unit} if unit else None)
+        arrow.field(
+            name, arrow.from_numpy_dtype(first.dtype), metadata={"unit": unit} if unit else None
+        )
         for name, unit in zip(names, layout.units or [""] * len(names), strict=True)
     )
     with parquet.ParquetWriter(path, schema, use_dictionary=False) as writer:

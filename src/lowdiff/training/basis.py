@@ -6,7 +6,9 @@ from torch import Tensor
 from lowdiff.linalg import orthonormalize
 
 
-def basis_step(V: Tensor, gradient: Tensor, f: Tensor, target: Tensor, weights: Tensor, rate: float) -> Tensor:
+def basis_step(
+    V: Tensor, gradient: Tensor, f: Tensor, target: Tensor, weights: Tensor, rate: float
+) -> Tensor:
     """One Gauss-Newton step on the set of subspaces, which returns orthonormal columns.
 
     As a decoder, V enters the loss as the mean of weights |V f - m|^2, whose curvature is 2 mean(weights ff').

@@ -37,17 +37,25 @@ class Checks(pl.Callback):
     """Counts steps and time. At ever longer intervals it measures the averaged network and offers it for keeping."""
 
     def __init__(
-        self, progress: Progress, checks: int, observe: Observer, log: Callable[[dict[str, float]], None]
+        self,
+        progress: Progress,
+        checks: int,
+        observe: Observer,
+        log: Callable[[dict[str, float]], None],
     ) -> None:
         self.progress, self.checks, self.observe, self.record = progress, checks, observe, log
 
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
-        self.due = {math.ceil(module.task.steps * (k / self.checks) ** 2) for k in range(1, self.checks + 1)}
+        self.due = {
+            math.ceil(module.task.steps * (k / self.checks) ** 2) for k in range(1, self.checks + 1)
+        }
         self.clock = time.perf_counter()
         if not self.progress.step:
             module.begin()
 
-    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, step: int, index: int) -> None:
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, module: Any, outputs: Any, step: int, index: int
+    ) -> None:
         self.progress.step = done = step + 1
         if done in self.due:
             self._check(module, done)
@@ -60,7 +68,9 @@ class Checks(pl.Callback):
             row["held_out_loss"] = losses.mean().item()
         finite = all(x.isfinite().all() for x in (module.basis, *network.parameters()))
         if not (finite and all(map(math.isfinite, row.values()))):
-            raise DivergedError(f"Training diverged by step {done}: the loss is not finite. Lower trainer.lr.")
+            raise DivergedError(
+                f"Training diverged by step {done}: the loss is not finite. Lower trainer.lr."
+            )
         module.keep(network, done, losses)
         self.progress.seconds += time.perf_counter() - self.clock
         row |= {"seconds": self.progress.seconds, **self.observe(network.cpu(), module.basis.cpu())}
@@ -72,7 +82,9 @@ class Checks(pl.Callback):
 class Checkpoints(pl.Callback):
     """Saves all that the next step depends on: every few seconds, and when SIGTERM asks the run to stop."""
 
-    def __init__(self, path: Path, progress: Progress, seconds: float, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, path: Path, progress: Progress, seconds: float, settings: dict[str, Any]
+    ) -> None:
         self.path, self.progress, self.seconds, self.settings = path, progress, seconds, settings
         self.saved_at = time.monotonic()
         self.state = self._read() if path.exists() else None
@@ -106,7 +118,9 @@ class Checkpoints(pl.Callback):
                 "module": module.state_dict(),
                 "optimizer": module.optimizer.state_dict(),
             }
-            content = BytesIO()  # torch would report a full disk as a RuntimeError about its archive
+            content = (
+                BytesIO()
+            )  # torch would report a full disk as a RuntimeError about its archive
             torch.save(state, content)
             with atomic(self.path) as scratch:
                 scratch.write_bytes(content.getbuffer())
@@ -118,7 +132,9 @@ class Bar(pl.Callback):
 
     def __init__(self, progress: Progress, steps: int) -> None:
         interval = 0.3 if sys.stderr.isatty() else 10  # a log file keeps every redraw
-        self.bar = tqdm(desc="training", total=steps, initial=progress.step, leave=False, mininterval=interval)
+        self.bar = tqdm(
+            desc="training", total=steps, initial=progress.step, leave=False, mininterval=interval
+        )
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.bar.update()

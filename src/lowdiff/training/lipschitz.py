@@ -32,9 +32,15 @@ class Penalty:
         They are a nearby point, the point of the time before, and the pair's midpoint.
         """
         plus, minus = u.detach()[:, :, : max(1, u.shape[2] // PROBED_SHARE)]
-        return [plus + h(t).sqrt() / 2 * normal_like(plus, generator), plus.roll(1, 0), (plus + minus) / 2]
+        return [
+            plus + h(t).sqrt() / 2 * normal_like(plus, generator),
+            plus.roll(1, 0),
+            (plus + minus) / 2,
+        ]
 
-    def __call__(self, u: Tensor, f: Tensor, probes: list[Tensor], values: list[Tensor], t: Tensor) -> Tensor:
+    def __call__(
+        self, u: Tensor, f: Tensor, probes: list[Tensor], values: list[Tensor], t: Tensor
+    ) -> Tensor:
         """h^2 times the penalty at each time, (times, 1, 1), from f at u and its `values` at the `probes`."""
         nearby, later, middle = values
         rows = nearby.shape[1]

@@ -63,7 +63,9 @@ class ScoreModule(pl.LightningModule):
 
     def on_fit_start(self) -> None:
         task, device = self.task, self.device
-        self.rows, self.train_rows, self.held_rows = (x.to(device) for x in (task.rows, task.train, task.held))
+        self.rows, self.train_rows, self.held_rows = (
+            x.to(device) for x in (task.rows, task.train, task.held)
+        )
         self.labels = None if task.labels is None else task.labels.to(device, torch.float32)
         self.generator = torch.Generator(device)
         self.weights: list[Tensor] = list(self.network.parameters())
@@ -83,15 +85,21 @@ class ScoreModule(pl.LightningModule):
         generator = self.generator.manual_seed(derive(task.seed, "training", step))
         t, weight = stratified(self.times, TIMES_A_STEP, generator)
         shape = (TIMES_A_STEP, task.batch_size // TIMES_A_STEP)
-        index = self.train_rows[torch.randint(len(self.train_rows), shape, generator=generator, device=t.device)]
+        index = self.train_rows[
+            torch.randint(len(self.train_rows), shape, generator=generator, device=t.device)
+        ]
         V = self.basis.detach().requires_grad_(learning)
-        code = task.loss.encode(self.rows[index].float(), V) if learning else self._all_codes()[index]
+        code = (
+            task.loss.encode(self.rows[index].float(), V) if learning else self._all_codes()[index]
+        )
         examples = task.loss.examples(code, V, t, generator)
 
         probes = task.penalty.probes(examples.u, t, generator) if task.penalty.strength else []
         inputs = [*examples.u, *probes]
         labels = self._labels(index, inputs)
-        values = self.network(torch.cat(inputs, 1), t, *labels).split([x.shape[1] for x in inputs], 1)
+        values = self.network(torch.cat(inputs, 1), t, *labels).split(
+            [x.shape[1] for x in inputs], 1
+        )
         f = torch.stack(values[:2])
         weight = weight * task.loss.weight(t) / h(t) ** 2
         total = loss = (weight * squared_errors(f, examples)).mean()
@@ -106,14 +114,19 @@ class ScoreModule(pl.LightningModule):
             if learning:
                 assert V.grad is not None
                 rate = basis_rate(step, task.basis_steps)
-                self.basis, self.codes = basis_step(V, V.grad, f, examples.target, weight, rate), None
+                self.basis, self.codes = (
+                    basis_step(V, V.grad, f, examples.target, weight, rate),
+                    None,
+                )
 
     def _update_network(self, step: int) -> None:
         rate = min((step + 1) / WARM_UP, 1 - (1 - FINAL_RATE) * step / self.task.steps)
         self.optimizer.param_groups[0]["lr"] = self.task.lr * rate
         self.optimizer.step()
         self.network.constrain()
-        torch._foreach_lerp_(self.averages, self.weights, 1 - (step / (step + 1)) ** AVERAGING_POWER)
+        torch._foreach_lerp_(
+            self.averages, self.weights, 1 - (step / (step + 1)) ** AVERAGING_POWER
+        )
 
     def _labels(self, index: Tensor, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         """The labels of the rows behind the inputs. The fourth of these is moved along by one time."""
@@ -125,7 +138,9 @@ class ScoreModule(pl.LightningModule):
 
     def _all_codes(self) -> Tensor:
         if self.codes is None:
-            self.codes = by_blocks(lambda x: self.task.loss.encode(x.float(), self.basis), self.rows)
+            self.codes = by_blocks(
+                lambda x: self.task.loss.encode(x.float(), self.basis), self.rows
+            )
         return self.codes
 
     @torch.no_grad()

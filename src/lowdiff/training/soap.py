@@ -19,7 +19,9 @@ class Soap(torch.optim.Optimizer):
     """
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__([p for p in parameters if p.numel()], {"lr": lr, "weight_decay": weight_decay})
+        super().__init__(
+            [p for p in parameters if p.numel()], {"lr": lr, "weight_decay": weight_decay}
+        )
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -36,7 +38,9 @@ class Soap(torch.optim.Optimizer):
                 squares = state["squares"].lerp_(_rotate(p.grad, *into).square(), 1 - SQUARES)
                 direction = _rotate(momentum, *into) / squares.sqrt().add_(1e-12)
                 correction = (1 - SQUARES**count) ** 0.5 / (1 - MOMENTUM**count)
-                direction.clamp_(-1 / correction, 1 / correction)  # just after a rotation, `squares` is stale
+                direction.clamp_(
+                    -1 / correction, 1 / correction
+                )  # just after a rotation, `squares` is stale
                 if p.ndim > 1:
                     p.mul_(1 - group["lr"] * group["weight_decay"])
                 size = group["lr"] * correction
@@ -46,7 +50,9 @@ class Soap(torch.optim.Optimizer):
     def _start(self, p: Tensor) -> dict[str, Any]:
         state = self.state[p]
         state.update(count=0, momentum=torch.zeros_like(p), squares=torch.zeros_like(p))
-        for side, length in zip(("left", "right"), p.shape[-2:] if p.ndim > 1 else (), strict=False):
+        for side, length in zip(
+            ("left", "right"), p.shape[-2:] if p.ndim > 1 else (), strict=False
+        ):
             if length <= LARGEST_SIDE:
                 state[side] = torch.eye(length, device=p.device).repeat(*p.shape[:-2], 1, 1)
                 state[f"{side}_factor"] = torch.zeros_like(state[side])
@@ -63,7 +69,9 @@ class Soap(torch.optim.Optimizer):
                 if early or count % REFRESH_EVERY == 0:
                     # The shift keeps the directions that no gradient has touched, and the QR from underflow.
                     scaled = factor / factor.amax((-2, -1), keepdim=True).clamp_min(1e-30)
-                    state[side] = torch.linalg.qr(scaled @ state[side] + 1e-6 * state[side])[0].contiguous()
+                    state[side] = torch.linalg.qr(scaled @ state[side] + 1e-6 * state[side])[
+                        0
+                    ].contiguous()
 
 
 def _rotate(x: Tensor, left: Tensor | None, right: Tensor | None) -> Tensor:

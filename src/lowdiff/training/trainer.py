@@ -44,7 +44,9 @@ def train(
         with trainer(options["accelerator"], callbacks) as lightning, torch.enable_grad():
             lightning.fit(module, range(progress.step, task.steps))
     except torch.linalg.LinAlgError as error:
-        raise DivergedError("Training diverged: the weights are not finite. Lower trainer.lr.") from error
+        raise DivergedError(
+            "Training diverged: the weights are not finite. Lower trainer.lr."
+        ) from error
     finally:
         torch.set_flush_denormal(False)
     return module.cpu(), progress
@@ -89,4 +91,6 @@ def _build(accelerator: str, callbacks: list[pl.Callback]) -> pl.Trainer:
             barebones=True,
         )
     except MisconfigurationException as error:
-        raise InputError(f"trainer.accelerator={accelerator} cannot be used here: {error}") from error
+        raise InputError(
+            f"trainer.accelerator={accelerator} cannot be used here: {error}"
+        ) from error

@@ -18,7 +18,13 @@ from lowdiff.sweep.analysis.views import lines
 from lowdiff.sweep.study import View, read_study
 
 SIZES = (100, 400, 1600, 6400)
-RATE = {"claim": "It falls.", "x": "data.n", "y": "score_error", "floor": "floor", "slope_at_most": "-1 / 2"}
+RATE = {
+    "claim": "It falls.",
+    "x": "data.n",
+    "y": "score_error",
+    "floor": "floor",
+    "slope_at_most": "-1 / 2",
+}
 
 
 def power_law(exponent, noise=0.02, floor=0.0, seeds=(0, 1, 2), **settings):
@@ -26,7 +32,12 @@ def power_law(exponent, noise=0.02, floor=0.0, seeds=(0, 1, 2), **settings):
     return [
         (
             {"data.n": n, "seed": seed, **settings},
-            {"score_error": max(floor, (1 + seed) * n**exponent * math.exp(noise * rng.normal())), "floor": floor},
+            {
+                "score_error": max(
+                    floor, (1 + seed) * n**exponent * math.exp(noise * rng.normal())
+                ),
+                "floor": floor,
+            },
         )
         for n in SIZES
         for seed in seeds
@@ -40,7 +51,16 @@ def finding(folder, jobs, claim):
 
 def test_any_sweep_gets_its_tables_slopes_figures_and_a_page_that_stands_alone(tmp_path):
     jobs = power_law(-0.7) + power_law(-0.3, **{"options.latent": "ring", "latent.modes": 8})
-    report.main([str(plant(tmp_path, [*jobs, ({"data.n": 5}, "Traceback\nKeyError: 3"), ({"data.n": 6}, None)]))])
+    report.main(
+        [
+            str(
+                plant(
+                    tmp_path,
+                    [*jobs, ({"data.n": 5}, "Traceback\nKeyError: 3"), ({"data.n": 6}, None)],
+                )
+            )
+        ]
+    )
 
     rows = table(tmp_path)
     assert [row["status"] for row in rows] == ["finished"] * 24 + ["failed", "unfinished"]
@@ -48,10 +68,17 @@ def test_any_sweep_gets_its_tables_slopes_figures_and_a_page_that_stands_alone(t
     slopes = {row["line"]: row for row in table(tmp_path, "slopes.csv")}
     for line, exponent in (("latent = mixture", -0.7), ("latent = ring", -0.3)):
         assert float(slopes[line]["slope"]) == pytest.approx(exponent, abs=0.02)
-        assert float(slopes[line]["low"]) < float(slopes[line]["slope"]) < float(slopes[line]["high"])
-    first, values = table(tmp_path, "summary.csv")[0], [outcome["score_error"] for _, outcome in jobs[:3]]
+        assert (
+            float(slopes[line]["low"]) < float(slopes[line]["slope"]) < float(slopes[line]["high"])
+        )
+    first, values = (
+        table(tmp_path, "summary.csv")[0],
+        [outcome["score_error"] for _, outcome in jobs[:3]],
+    )
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert (float(first["score_error_low"]), float(first["score_error_high"])) == pytest.approx(tuple(expected))
+    assert (float(first["score_error_low"]), float(first["score_error_high"])) == pytest.approx(
+        tuple(expected)
+    )
     assert (tmp_path / "figures/by-data.n.pdf").read_bytes().startswith(b"%PDF")
     assert (tmp_path / "figures/by-data.n.png").read_bytes().startswith(b"\x89PNG")
     page = (tmp_path / "report.html").read_text()
@@ -78,15 +105,22 @@ def test_only_keys_that_were_varied_count_as_keys(tmp_path):
 
 
 def test_a_key_that_the_study_does_not_know_splits_its_lines(tmp_path):
-    results = read_results([plant(tmp_path, power_law(-1, **{"size.M": 8}) + power_law(-1, **{"size.M": 16}))])
+    results = read_results(
+        [plant(tmp_path, power_law(-1, **{"size.M": 8}) + power_law(-1, **{"size.M": 16}))]
+    )
     assert list(lines(results, View(), "data.n")) == [(("size.M", 8),), (("size.M", 16),)]
 
 
 def test_best_takes_the_least_for_each_seed(tmp_path):
     jobs = [
-        ({"data.n": n, "t": t, "seed": s}, {"loss": abs(t - n - s)}) for n in (1, 2) for t in range(5) for s in (0, 1)
+        ({"data.n": n, "t": t, "seed": s}, {"loss": abs(t - n - s)})
+        for n in (1, 2)
+        for t in range(5)
+        for s in (0, 1)
     ]
-    (rows,) = lines(read_results([plant(tmp_path, jobs)]), View(best="loss", over=["t"]), "data.n").values()
+    (rows,) = lines(
+        read_results([plant(tmp_path, jobs)]), View(best="loss", over=["t"]), "data.n"
+    ).values()
     assert sorted(zip(rows["data.n"], rows["seed"], rows["t"], strict=True)) == [
         (1, 0, 1),
         (1, 1, 2),
@@ -99,7 +133,10 @@ def test_several_sweeps_are_reported_as_one_and_a_repeat_is_no_new_seed(tmp_path
     first, second = (plant(tmp_path / str(seed), power_law(-1, seeds=[seed])) for seed in (0, 1))
     report.main([str(first), str(second), f"out={tmp_path / 'both'}"])
     assert {row["seeds"] for row in table(tmp_path / "both", "summary.csv")} == {"2"}
-    assert read_results([first, plant(tmp_path / "again", power_law(-1, seeds=[0]))]).keys == ["data.n", "sweep"]
+    assert read_results([first, plant(tmp_path / "again", power_law(-1, seeds=[0]))]).keys == [
+        "data.n",
+        "sweep",
+    ]
 
 
 def test_a_damaged_job_is_listed_as_failed(tmp_path):
@@ -111,7 +148,9 @@ def test_a_damaged_job_is_listed_as_failed(tmp_path):
 
 def test_users_text_stays_text(tmp_path):
     names = ["=1+1", "<script>alert(1)</script>", r"$\bad{$"]
-    jobs = [({"data.path": name}, {"c2st": 0.6}) for name in names] + [({"data.path": "x"}, "<b>cell</b>")]
+    jobs = [({"data.path": name}, {"c2st": 0.6}) for name in names] + [
+        ({"data.path": "x"}, "<b>cell</b>")
+    ]
     report.main([str(plant(tmp_path, jobs))])
     assert [row["data.path"] for row in table(tmp_path)][:3] == ["'=1+1", *names[1:]]
     page = (tmp_path / "report.html").read_text()
@@ -172,7 +211,10 @@ def test_one_contradicted_line_decides_the_finding_and_reaches_the_reader(tmp_pa
 
 def test_slope_intervals_cover_the_truth_with_three_seeds():
     rng, x, seeds = np.random.default_rng(0), np.tile(SIZES, 3), np.repeat([0, 1, 2], 4)
-    draws = [x ** (-0.5 + 0.1 * rng.normal(size=3)[seeds]) * np.exp(0.2 * rng.normal(size=12)) for _ in range(500)]
+    draws = [
+        x ** (-0.5 + 0.1 * rng.normal(size=3)[seeds]) * np.exp(0.2 * rng.normal(size=12))
+        for _ in range(500)
+    ]
     estimates = [statistics.slope(x, y, seeds) for y in draws]
     assert 0.92 < np.mean([each.low < -0.5 < each.high for each in estimates]) < 0.98
 
@@ -182,7 +224,14 @@ def test_formulas_compute_and_never_execute():
     values = formulas.numbers("-2 / (sqrt(data.n) + 2) + max('odd name', 0) ** 2", rows)
     assert values[0] == 0.5 and math.isnan(values[1])
     assert formulas.numbers("9 ** 9 ** 9 ** 9 + absent", rows).isna().all()
-    for text in ("__import__('os').getcwd()", "().__class__", "x[0]", "lambda: 1", "exp(1, 2)", "1 +"):
+    for text in (
+        "__import__('os').getcwd()",
+        "().__class__",
+        "x[0]",
+        "lambda: 1",
+        "exp(1, 2)",
+        "1 +",
+    ):
         with pytest.raises(ValueError):
             formulas.names(text)
 
@@ -191,10 +240,16 @@ def test_formulas_compute_and_never_execute():
     ("study", "message"),
     [
         ({"figure": []}, "study.figure is not valid"),
-        ({"figures": [{"name": "../up", "panels": [{"x": "a", "y": "b"}]}]}, "study.figures.0.name"),
+        (
+            {"figures": [{"name": "../up", "panels": [{"x": "a", "y": "b"}]}]},
+            "study.figures.0.name",
+        ),
         ({"findings": [{"claim": "", "y": "a"}]}, "give at_most"),
         ({"findings": [{"claim": "", "y": "open('f')", "at_most": 1}]}, "study.findings.0.y"),
-        ({"tables": [{"title": "", "columns": "a", "grid": "gone"}]}, "gone is not one of the grids"),
+        (
+            {"tables": [{"title": "", "columns": "a", "grid": "gone"}]},
+            "gone is not one of the grids",
+        ),
     ],
 )
 def test_a_bad_study_is_named(study, message):

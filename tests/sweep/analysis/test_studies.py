@@ -32,7 +32,9 @@ CLAIMS = [
     pytest.param(claim, id=f"{path.stem}-{number}")
     for path in sorted((CONF / "experiment").glob("*.yaml"))
     if path.stem in TINY
-    for number, claim in enumerate(read_study(compose([f"experiment={path.stem}"])["study"]).findings)
+    for number, claim in enumerate(
+        read_study(compose([f"experiment={path.stem}"])["study"]).findings
+    )
 ]
 
 
@@ -48,7 +50,10 @@ def test_a_study_has_numbers_for_every_panel_and_finding(tmp_path, monkeypatch, 
         assert not [axes.get_title() for axes in draw(results, figure).axes if axes.texts]
     for claim in results.study.findings:
         assert judge(results, claim).lines, claim.claim
-        known = {*results.jobs, *(name for row in results.finished.index for name in results.curves(row))}
+        known = {
+            *results.jobs,
+            *(name for row in results.finished.index for name in results.curves(row)),
+        }
         assert {name for formula in formulas_of(claim) for name in names(formula)} <= known
 
 
@@ -60,12 +65,24 @@ def formulas_of(claim):
 def planted(claim, miss):
     """Jobs that the claim chooses, whose y passes its limit by `miss`."""
     fixed = dict.fromkeys((name for formula in formulas_of(claim) for name in names(formula)), 0.5)
-    fixed |= {"schedule.T": 5.0, "tv_floor": 0, "w2_floor": 0, "status": "finished", "grid": " ".join(claim.grid)}
-    fixed |= {key: value[0] if isinstance(value, list) else value for key, value in claim.where.items()}
+    fixed |= {
+        "schedule.T": 5.0,
+        "tv_floor": 0,
+        "w2_floor": 0,
+        "status": "finished",
+        "grid": " ".join(claim.grid),
+    }
+    fixed |= {
+        key: value[0] if isinstance(value, list) else value for key, value in claim.where.items()
+    }
     varied = names(claim.x)[-1] if claim.x else "setting"
-    jobs = pd.DataFrame([fixed | {varied: x, "seed": seed} for x, seed in product((0.1, 0.2, 0.4), range(3))])
+    jobs = pd.DataFrame(
+        [fixed | {varied: x, "seed": seed} for x, seed in product((0.1, 0.2, 0.4), range(3))]
+    )
     upper = claim.slope_at_most or claim.at_most
-    limit = numbers(upper or claim.slope_at_least or claim.at_least, jobs) + (miss if upper else -miss)
+    limit = numbers(upper or claim.slope_at_least or claim.at_least, jobs) + (
+        miss if upper else -miss
+    )
     jobs[claim.y] = numbers(claim.x, jobs) ** limit if claim.x else limit
     return Results(jobs, jobs, [], [varied], [claim.y], read_study(None), [])
 
@@ -79,7 +96,13 @@ def test_planted_bad_numbers_contradict_each_claim(claim):
 @pytest.mark.parametrize("sampler", ["sampler=euler", "sampler=ddpm", "sampler=multistep"])
 def test_the_closed_form_error_is_that_of_real_samples(tmp_path, sampler):
     settings = ["latent=gaussian", "data.latent_dim=2", "data.ambient_dim=3", "data.n=8"]
-    run = ["network=exact", "metrics=closed_form", "logger=csv", "report=false", f"hydra.run.dir={tmp_path}"]
+    run = [
+        "network=exact",
+        "metrics=closed_form",
+        "logger=csv",
+        "report=false",
+        f"hydra.run.dir={tmp_path}",
+    ]
     assert lowdiff_train(*settings, *run, sampler, "sampler.steps=4") is None
     model, truth = lowdiff.load(tmp_path), lowdiff.problem(*settings).truth
     case = Case(model, 0, truth, dict)

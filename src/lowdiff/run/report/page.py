@@ -12,11 +12,17 @@ from lowdiff.run.report.summary import results
 from lowdiff.run.report.verdict import verdict
 
 
-def write_run_report(folder: Path, case: Case, numbers: dict[str, float], curves: Values) -> list[Picture]:
+def write_run_report(
+    folder: Path, case: Case, numbers: dict[str, float], curves: Values
+) -> list[Picture]:
     config, facts = case.model.record.config, case.model.record.facts
     with style():
         pictures = [
-            *(training_figures.samples(case) if case.truth else table_figures.pictures(case, numbers, curves)),
+            *(
+                training_figures.samples(case)
+                if case.truth
+                else table_figures.pictures(case, numbers, curves)
+            ),
             *training_figures.curves(case.model.record.history, curves),
         ]
     options, rows = config["options"], facts["rows"]
@@ -38,6 +44,8 @@ def write_run_report(folder: Path, case: Case, numbers: dict[str, float], curves
         results=results(numbers),
         pictures=pictures,
         numbers=numbers,
-        config=yaml.safe_dump(config | {"versions": facts["versions"]}, sort_keys=False, allow_unicode=True),
+        config=yaml.safe_dump(
+            config | {"versions": facts["versions"]}, sort_keys=False, allow_unicode=True
+        ),
     )
     return pictures

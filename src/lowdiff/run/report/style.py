@@ -57,7 +57,9 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def panels(columns: int, rows: int = 1, height: float = 3.0, **options: Any) -> tuple["Figure", list[Any]]:
+def panels(
+    columns: int, rows: int = 1, height: float = 3.0, **options: Any
+) -> tuple["Figure", list[Any]]:
     from matplotlib.figure import Figure
 
     figure = Figure((min(10.0, 3.6 * columns), height * rows), layout="constrained")

@@ -55,7 +55,11 @@ def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
         (
             label,
             figure_text(numbers[name]),
-            ", ".join(f"{text} {figure_text(numbers[key])}" for key, text in beside.items() if key in numbers),
+            ", ".join(
+                f"{text} {figure_text(numbers[key])}"
+                for key, text in beside.items()
+                if key in numbers
+            ),
         )
         for name, (label, beside) in LINES.items()
         if name in numbers and not (name.startswith(THEORY) and "correlation_error" in numbers)

@@ -37,17 +37,27 @@ def _rows(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | None]:
     links = neighbour_correlations(drawn)
     if len(links) >= 7 and links.median() > 0.8:  # neighbouring columns move together
         std = drawn.std(0)
-        alike = (std <= 10 * std.median()) & ((drawn.mean(0) - drawn.mean(0).median()).abs() <= 15 * std.median())
+        alike = (std <= 10 * std.median()) & (
+            (drawn.mean(0) - drawn.mean(0).median()).abs() <= 15 * std.median()
+        )
         figure, axes = panels(2, sharex=True, sharey=True)
         at = _positions(case.model.layout.names)
-        for panel, rows, name, colour in zip(axes, (real, drawn), ("Real", "Generated"), (REAL, MODEL), strict=True):
+        for panel, rows, name, colour in zip(
+            axes, (real, drawn), ("Real", "Generated"), (REAL, MODEL), strict=True
+        ):
             panel.plot(
-                at or range(len(std)), rows[:40].where(alike, torch.nan).T, color=colour, linewidth=0.7, alpha=0.6
+                at or range(len(std)),
+                rows[:40].where(alike, torch.nan).T,
+                color=colour,
+                linewidth=0.7,
+                alpha=0.6,
             )
             panel.set(title=name, xlabel="column")
             if not at:
                 _name_ticks(case, panel.xaxis, range(len(std)), most=8)
-        left_out = "" if alike.all() else f" {int((~alike).sum())} columns on another scale are left out."
+        left_out = (
+            "" if alike.all() else f" {int((~alike).sum())} columns on another scale are left out."
+        )
         return f"Forty training rows and forty samples, as curves.{left_out}", png(figure)
     figure, axes = panels(2, height=3.4, sharex=True, sharey=True)
     real, drawn = case.train_latents[: len(real)], case.model.draws(len(real), case.seed).latents(0)
@@ -76,10 +86,17 @@ def _images(real: Tensor, drawn: Tensor, shape: list[int]) -> bytes:
     figure, axes = panels(2, height=2.0, gridspec_kw={"wspace": 0.1})
     low, high = real[~real.isnan()].aminmax()
     for panel, rows, name in zip(axes, (real, drawn), ("Real", "Generated"), strict=True):
-        images = ((rows[torch.arange(32) % len(rows)] - low) / (high - low + 1e-300)).reshape(4, 8, *shape)
+        images = ((rows[torch.arange(32) % len(rows)] - low) / (high - low + 1e-300)).reshape(
+            4, 8, *shape
+        )
         if len(shape) == 3:
             images = images.mean(2 if shape[0] < shape[2] else 4)
-        grid = torch.nn.functional.pad(images, (0, 1, 0, 1)).permute(0, 2, 1, 3).flatten(2).flatten(0, 1)
+        grid = (
+            torch.nn.functional.pad(images, (0, 1, 0, 1))
+            .permute(0, 2, 1, 3)
+            .flatten(2)
+            .flatten(0, 1)
+        )
         panel.imshow(grid.numpy(), cmap="gray_r", vmin=0, vmax=1)
         panel.set_title(name)
         panel.axis("off")
@@ -93,7 +110,10 @@ def _marginals(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes | No
     if not varying:
         return "", None
     seen = {column: real[~real[:, column].isnan(), column] for column in varying}
-    gaps = {column: ks_2samp(x, drawn[:, column], method="asymp").statistic for column, x in seen.items()}
+    gaps = {
+        column: ks_2samp(x, drawn[:, column], method="asymp").statistic
+        for column, x in seen.items()
+    }
     chosen = sorted(gaps, key=gaps.__getitem__, reverse=True)[:5]
     figure, axes = panels(len(chosen), height=2.0)
     for panel, column in zip(axes, chosen, strict=True):
@@ -117,7 +137,9 @@ def _correlations(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes |
     shown = range(real.shape[1])[shown_columns(real.shape[1])]
     real, drawn = correlations(real), correlations(drawn)
     figure, axes = panels(3, height=3.3, sharey=True)
-    for panel, matrix, name in zip(axes, (real, drawn, drawn - real), ("Real", "Generated", "Difference"), strict=True):
+    for panel, matrix, name in zip(
+        axes, (real, drawn, drawn - real), ("Real", "Generated", "Difference"), strict=True
+    ):
         image = panel.imshow(matrix.numpy(), cmap="RdBu_r", vmin=-1, vmax=1)
         panel.set_title(name)
         for axis in (panel.xaxis, panel.yaxis):
@@ -155,11 +177,20 @@ def _evidence(case: Case, numbers: dict[str, float], curves: Values) -> Iterator
             )
         axes[0].axvline(0.5, color="black", linewidth=0.8)
         axes[0].set(title="Told from held-out rows", xlabel="accuracy (0.5 is ideal)")
-        for name, label, colour in (("held_out", "held-out rows", REAL), ("samples", "samples", MODEL)):
+        for name, label, colour in (
+            ("held_out", "held-out rows", REAL),
+            ("samples", "samples", MODEL),
+        ):
             axes[1].ecdf(curves[f"distance_of_{name}"], label=label, color=colour)
-        reach = 2 * max(torch.tensor(curves[f"distance_of_{name}"]).quantile(0.75) for name in ("held_out", "samples"))
+        reach = 2 * max(
+            torch.tensor(curves[f"distance_of_{name}"]).quantile(0.75)
+            for name in ("held_out", "samples")
+        )
         axes[1].set(
-            title="Nearest training row", xlabel="distance", ylabel="share of rows", xlim=(0, float(reach) or 1)
+            title="Nearest training row",
+            xlabel="distance",
+            ylabel="share of rows",
+            xlim=(0, float(reach) or 1),
         )
         axes[1].legend(loc="lower right")
     caption = "Bars are two standard errors. Samples that copied training rows would lie left of the held-out rows."
@@ -169,7 +200,9 @@ def _evidence(case: Case, numbers: dict[str, float], curves: Values) -> Iterator
 def _imputation(case: Case, example: dict[str, list[list[float]]]) -> tuple[str, bytes]:
     figure, axes = panels(sum(map(bool, example["true"])), height=2.8)
     for i, panel in enumerate(axes):
-        true, low, mean, high = (torch.tensor(example[key][i]) for key in ("true", "low", "mean", "high"))
+        true, low, mean, high = (
+            torch.tensor(example[key][i]) for key in ("true", "low", "mean", "high")
+        )
         panel.vlines(range(len(true)), low, high, color=MODEL, alpha=0.35, label="90% interval")
         panel.plot(mean, "_", color=MODEL, label="mean of draws")
         panel.plot(true, ".", markersize=3, color=REAL, label="hidden value")

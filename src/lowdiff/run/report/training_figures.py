@@ -11,13 +11,23 @@ from lowdiff.process import diffuse
 from lowdiff.run.report.style import MODEL, REAL, Picture, panels, png
 
 
-def side_by_side(axes: list[Any], real: Tensor, drawn: Tensor, names: tuple[str, str], coordinate: str) -> None:
+def side_by_side(
+    axes: list[Any], real: Tensor, drawn: Tensor, names: tuple[str, str], coordinate: str
+) -> None:
     """The first two coordinates of two samples on two panels, or histograms if there is only one."""
     for panel, points, name, colour in zip(axes, (real, drawn), names, (REAL, MODEL), strict=True):
         if points.shape[1] == 1:
             panel.hist(points[:, 0], 60, density=True, color=colour)
         else:
-            panel.plot(points[:, 0], points[:, 1], ".", markersize=2.5, alpha=0.5, color=colour, markeredgewidth=0)
+            panel.plot(
+                points[:, 0],
+                points[:, 1],
+                ".",
+                markersize=2.5,
+                alpha=0.5,
+                color=colour,
+                markeredgewidth=0,
+            )
         panel.set(title=name, xlabel=f"{coordinate} 1")
     axes[0].set_ylabel("density" if real.shape[1] == 1 else f"{coordinate} 2")
 
@@ -28,7 +38,9 @@ def samples(case: Case) -> Iterator[Picture]:
     true = diffuse(case.truth.latents(2048, generator), t0, generator)
     figure, axes = panels(2, height=3.4, sharex=True, sharey=True)
     side_by_side(axes, true, case.aligned_latents(2048), ("True", "Generated"), "latent coordinate")
-    yield Picture("samples", "Latents at t0. The generated ones are turned into the true frame.", png(figure))
+    yield Picture(
+        "samples", "Latents at t0. The generated ones are turned into the true frame.", png(figure)
+    )
 
 
 def curves(history: list[dict[str, float]], values: Values) -> Iterator[Picture]:
@@ -41,7 +53,9 @@ def curves(history: list[dict[str, float]], values: Values) -> Iterator[Picture]
             if history and name in history[0]
         }
 
-    parts = {name: f"{name.replace('-', '_')}_error_over_t" for name in ("on-support", "orthogonal")}
+    parts = {
+        name: f"{name.replace('-', '_')}_error_over_t" for name in ("on-support", "orthogonal")
+    }
     plots = [
         ("Loss", "step", "linear", lines("train_loss", "held_out_loss")),
         ("True score error", "step", "log", lines("score_error")),
@@ -70,5 +84,9 @@ def curves(history: list[dict[str, float]], values: Values) -> Iterator[Picture]
             )
             if len(series) > 1:
                 panel.legend()
-        caption = "The held-out loss picks the weights. True errors are only logged." if history else "The exact score."
+        caption = (
+            "The held-out loss picks the weights. True errors are only logged."
+            if history
+            else "The exact score."
+        )
         yield Picture("curves", caption, png(figure))

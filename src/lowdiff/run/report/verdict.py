@@ -46,9 +46,13 @@ def _doubts(numbers: dict[str, float]) -> list[Reason]:
     doubts = []
     copied, usual = numbers.get("copied", 0), numbers.get("copied_held_out", 0)
     if copied > 0.05 + usual + 4 * numbers["c2st_se"] * (usual * (1 - usual)) ** 0.5:
-        doubts.append((Grade.UNSOUND, f"{copied:.0%} of samples are near copies of a training row."))
+        doubts.append(
+            (Grade.UNSOUND, f"{copied:.0%} of samples are near copies of a training row.")
+        )
     elif numbers.get("nearness", 1) < 0.9 - 4 * numbers["c2st_se"]:
-        doubts.append((Grade.UNSOUND, "Samples lie much nearer to training rows than held-out rows do."))
+        doubts.append(
+            (Grade.UNSOUND, "Samples lie much nearer to training rows than held-out rows do.")
+        )
     if numbers.get("replicated", 0) > 0.2 + 2 * numbers["c2st_se"]:
         text = (
             f"{numbers['replicated']:.0%} of held-out rows have replicates or close neighbours among the training "
@@ -56,7 +60,12 @@ def _doubts(numbers: dict[str, float]) -> list[Reason]:
         )
         doubts.append((Grade.OPEN, text))
     if (margin := 2 * numbers["c2st_se"]) > 0.1:
-        doubts.append((Grade.OPEN, f"So few rows are held out that the test misses {100 * margin:.0f} points."))
+        doubts.append(
+            (
+                Grade.OPEN,
+                f"So few rows are held out that the test misses {100 * margin:.0f} points.",
+            )
+        )
     return doubts
 
 
@@ -65,10 +74,23 @@ def _samples(numbers: dict[str, float]) -> Reason:
     other, rival = min((numbers[f"c2st_{name}"], label) for name, label in SAMPLERS.items())
     if own <= 0.5 + margin:
         if other > max(own, 0.5) + margin:
-            return Grade.BETTER, "A classifier cannot tell samples from held-out rows, as it can those of simpler fits."
-        return Grade.EQUAL, f"A classifier cannot tell samples from held-out rows. Those of {rival} do about as well."
+            return (
+                Grade.BETTER,
+                "A classifier cannot tell samples from held-out rows, as it can those of simpler fits.",
+            )
+        return (
+            Grade.EQUAL,
+            f"A classifier cannot tell samples from held-out rows. Those of {rival} do about as well.",
+        )
     told = f"A classifier tells samples from held-out rows {own:.0%} of the time, and those of {rival} {other:.0%}."
-    return Grade.BETTER if other > own + margin else Grade.WORSE if other < own - margin else Grade.EQUAL, told
+    return (
+        Grade.BETTER
+        if other > own + margin
+        else Grade.WORSE
+        if other < own - margin
+        else Grade.EQUAL,
+        told,
+    )
 
 
 def _fills(numbers: dict[str, float], name: str) -> Reason | None:
@@ -76,9 +98,21 @@ def _fills(numbers: dict[str, float], name: str) -> Reason | None:
         return None
     own = numbers[f"{name}_error"]
     other, rival = min((numbers[f"{name}_error_{key}"], label) for key, label in FILLERS.items())
-    margin = 2 * numbers[f"{name}_error_se"] + 0.05 * other + 1e-3  # the mean of 19 draws is 3% off by itself
-    grade = Grade.BETTER if own < other - margin else Grade.WORSE if own > other + margin else Grade.EQUAL
-    words = {Grade.BETTER: "better than", Grade.EQUAL: "about as well as", Grade.WORSE: "worse than"}[grade]
+    margin = (
+        2 * numbers[f"{name}_error_se"] + 0.05 * other + 1e-3
+    )  # the mean of 19 draws is 3% off by itself
+    grade = (
+        Grade.BETTER
+        if own < other - margin
+        else Grade.WORSE
+        if own > other + margin
+        else Grade.EQUAL
+    )
+    words = {
+        Grade.BETTER: "better than",
+        Grade.EQUAL: "about as well as",
+        Grade.WORSE: "worse than",
+    }[grade]
     text = f"It fills {FILLS[name]} {words} {rival}"
     if (coverage := numbers[f"{name}_coverage"]) < 0.75:
         return grade, f"{text}, but its 90% intervals hold only {coverage:.0%} of them."

@@ -18,26 +18,45 @@ def workspace(results: Results, entity: str, project: str, groups: list[str]) ->
         import wandb_workspaces.reports.v2 as wr
         import wandb_workspaces.workspaces as ws
     except ImportError:
-        raise LowdiffError("Dashboards need wandb-workspaces: pip install 'lowdiff[dashboard]'") from None
+        raise LowdiffError(
+            "Dashboards need wandb-workspaces: pip install 'lowdiff[dashboard]'"
+        ) from None
 
     def against(key: str, metric: str) -> Any:
-        x, y, title = results.finished[key], results.finished[metric].dropna(), f"{metric} against {key}"
+        x, y, title = (
+            results.finished[key],
+            results.finished[metric].dropna(),
+            f"{metric} against {key}",
+        )
         if any(isinstance(value, str) for value in x):
-            return wr.BarPlot(title=title, metrics=[wr.SummaryMetric(metric)], groupby=wr.Config(_path(key)))
+            return wr.BarPlot(
+                title=title, metrics=[wr.SummaryMetric(metric)], groupby=wr.Config(_path(key))
+            )
         logs: dict[str, Any] = {"log_x": bool(x.dropna().min() > 0), "log_y": bool(y.min() > 0)}
-        return wr.ScatterPlot(title=title, x=wr.Config(_path(key)), y=wr.SummaryMetric(metric), **logs)
+        return wr.ScatterPlot(
+            title=title, x=wr.Config(_path(key)), y=wr.SummaryMetric(metric), **logs
+        )
 
     keys = [key for key in results.keys if key != "sweep"]
-    sections = {f"Against {key}": [against(key, metric) for metric in overview.main_metrics(results)] for key in keys}
+    sections = {
+        f"Against {key}": [against(key, metric) for metric in overview.main_metrics(results)]
+        for key in keys
+    }
     sections["Training"] = [
-        wr.LinePlot(title=name, x="step", y=[name], log_y=name.endswith("error"), groupby_rangefunc="stderr")
+        wr.LinePlot(
+            title=name, x="step", y=[name], log_y=name.endswith("error"), groupby_rangefunc="stderr"
+        )
         for name in _curves(results)
     ]
     return ws.Workspace(
         entity=entity,
         project=project,
         name=", ".join(groups),
-        sections=[ws.Section(name=name, panels=panels, is_open=True) for name, panels in sections.items() if panels],
+        sections=[
+            ws.Section(name=name, panels=panels, is_open=True)
+            for name, panels in sections.items()
+            if panels
+        ],
         settings=ws.WorkspaceSettings(x_axis="step", max_runs=MOST_RUNS),
         runset_settings=ws.RunsetSettings(
             filters=ws.And(ws.Metric("Group").isin(groups), ws.Metric("JobType") == "fit"),
@@ -52,6 +71,9 @@ def _path(key: str) -> str:
 
 def _curves(results: Results) -> list[str]:
     logged = {
-        name for row in results.finished.index for each in storage.read_history(results.folders[row]) for name in each
+        name
+        for row in results.finished.index
+        for each in storage.read_history(results.folders[row])
+        for name in each
     }
     return [name for name in CURVES if name in logged]

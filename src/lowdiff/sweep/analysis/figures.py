@@ -48,7 +48,13 @@ def draw(results: Results, figure: Figure) -> "matplotlib.figure.Figure":
         axes = canvas.add_subplot(rows, columns, place)
         plane = panel.kind in ("field", "paths")
         if not (_plane(axes, results, panel) if plane else _plot(axes, results, panel, colours)):
-            axes.text(0.5, 0.5, "no finished job\nhas these numbers", ha="center", transform=axes.transAxes)
+            axes.text(
+                0.5,
+                0.5,
+                "no finished job\nhas these numbers",
+                ha="center",
+                transform=axes.transAxes,
+            )
             axes.set(xticks=[], yticks=[])
         axes.set(
             title=literal(textwrap.fill(panel.title, 44)),
@@ -62,9 +68,13 @@ def _series(results: Results, panel: Panel) -> list[Series]:
     found = []
     for choice, rows in lines(results, panel, panel.x, pooled=panel.kind == "scatter").items():
         for name, formula in panel.y.items():
-            parts = [described(results, (pair,)) for pair in choice] + [label(results, name)] * (len(panel.y) > 1)
+            parts = [described(results, (pair,)) for pair in choice] + [label(results, name)] * (
+                len(panel.y) > 1
+            )
             if (y := numbers(formula, rows)).notna().any():
-                found.append(Series("".join(parts[:1]), ", ".join(filter(None, parts[1:])), rows, y))
+                found.append(
+                    Series("".join(parts[:1]), ", ".join(filter(None, parts[1:])), rows, y)
+                )
     return found
 
 
@@ -72,14 +82,23 @@ def _plot(axes: Any, results: Results, panel: Panel, colours: dict[str, Any]) ->
     series = _series(results, panel)
     if not series:
         return False
-    x, y = pd.concat([each.rows[X] for each in series]), pd.concat([each.y for each in series]).dropna()
+    x, y = (
+        pd.concat([each.rows[X] for each in series]),
+        pd.concat([each.y for each in series]).dropna(),
+    )
     names = list(dict.fromkeys(x)) if any(isinstance(value, str) for value in x) else []
     log_x, log_y = not names and _is_log(x, panel, "x"), _is_log(y, panel, "y")
     axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
-    looks, entries = _looks(series, colours, marked=panel.kind == "scatter" or x.nunique() <= MOST_MARKERS)
+    looks, entries = _looks(
+        series, colours, marked=panel.kind == "scatter" or x.nunique() <= MOST_MARKERS
+    )
     guides: dict[str, list[tuple[np.ndarray, Any]]] = {}
     for number, (each, look) in enumerate(zip(series, looks, strict=True)):
-        at = each.rows[X].map(names.index) + 0.5 * ((number + 0.5) / len(series) - 0.5) if names else each.rows[X]
+        at = (
+            each.rows[X].map(names.index) + 0.5 * ((number + 0.5) / len(series) - 0.5)
+            if names
+            else each.rows[X]
+        )
         if panel.kind == "scatter":
             axes.plot(at, each.y, **look | {"linestyle": "none"})
         else:
@@ -88,7 +107,10 @@ def _plot(axes: Any, results: Results, panel: Panel, colours: dict[str, Any]) ->
             for name, curve in _guides(panel, each, at, log_y).items():
                 guides.setdefault(label(results, name), []).append((curve, look["color"]))
     for (name, curves), dashes in zip(guides.items(), cycle(GUIDES)):
-        longest, look = max((curve for curve, _ in curves), key=np.size), {"linestyle": dashes, "linewidth": 0.9}
+        longest, look = (
+            max((curve for curve, _ in curves), key=np.size),
+            {"linestyle": dashes, "linewidth": 0.9},
+        )
         alike = all(np.allclose(curve, longest[:, : curve.shape[1]]) for curve, _ in curves)
         for curve, colour in [(longest, GREY)] if alike else curves:
             axes.plot(*curve, color=colour, marker="_" if curve.shape[1] == 1 else "", **look)
@@ -98,12 +120,25 @@ def _plot(axes: Any, results: Results, panel: Panel, colours: dict[str, Any]) ->
     return True
 
 
-def _looks(series: list[Series], colours: dict[str, Any], marked: bool) -> tuple[list[Look], dict[str, Look]]:
+def _looks(
+    series: list[Series], colours: dict[str, Any], marked: bool
+) -> tuple[list[Look], dict[str, Look]]:
     """Each line's look, and the legend's entries. Markers are open, so that lines which coincide all show."""
-    hues, forms = (list(dict.fromkeys(getattr(each, part) for each in series)) for part in ("hue", "form"))
-    plain = {"markersize": 4.5 * marked, "markerfacecolor": "none", "markeredgewidth": 0.9, "linewidth": 1.3}
-    by_hue: dict[str, Look] = {hue: {"color": colour} for hue, colour in _palette(hues, colours).items()}
-    by_form: dict[str, Look] = {form: {"linestyle": dashes} for form, dashes in zip(forms, cycle(DASHES))}
+    hues, forms = (
+        list(dict.fromkeys(getattr(each, part) for each in series)) for part in ("hue", "form")
+    )
+    plain = {
+        "markersize": 4.5 * marked,
+        "markerfacecolor": "none",
+        "markeredgewidth": 0.9,
+        "linewidth": 1.3,
+    }
+    by_hue: dict[str, Look] = {
+        hue: {"color": colour} for hue, colour in _palette(hues, colours).items()
+    }
+    by_form: dict[str, Look] = {
+        form: {"linestyle": dashes} for form, dashes in zip(forms, cycle(DASHES))
+    }
     for look, marker in zip((by_hue if len(forms) == 1 else by_form).values(), cycle(MARKERS)):
         look["marker"] = marker
     entries = {name: plain | {"color": GREY} | look for name, look in (by_hue | by_form).items()}
@@ -131,7 +166,9 @@ def _palette(hues: list[str], earlier: dict[str, Any]) -> dict[str, Any]:
 def _means(x: pd.Series, y: pd.Series, log: bool) -> np.ndarray:
     """Rows of x, mean, low and high. A log axis takes geometric means, and cannot show what is not positive."""
     kept = y > 0 if log else y.notna()
-    return np.array([(at, *mean(values, log)) for at, values in y[kept].groupby(x[kept])]).reshape(-1, 4)
+    return np.array([(at, *mean(values, log)) for at, values in y[kept].groupby(x[kept])]).reshape(
+        -1, 4
+    )
 
 
 def _line(axes: Any, points: np.ndarray, look: Look, joined: bool) -> None:
@@ -140,15 +177,22 @@ def _line(axes: Any, points: np.ndarray, look: Look, joined: bool) -> None:
         axes.plot(x, y, **look)
         axes.fill_between(x, low, high, color=look["color"], alpha=0.11, linewidth=0)
     else:
-        axes.errorbar(x, y, np.nan_to_num([y - low, high - y]).clip(0), **look | {"linestyle": "none"})
+        axes.errorbar(
+            x, y, np.nan_to_num([y - low, high - y]).clip(0), **look | {"linestyle": "none"}
+        )
 
 
 def _guides(panel: Panel, series: Series, x: pd.Series, log: bool) -> dict[str, np.ndarray]:
     """Floors and bounds, and the claimed rate as a line through the first point. Each is (2, points)."""
-    curves = {name: _means(x, numbers(formula, series.rows), log)[:, :2].T for name, formula in panel.guides.items()}
+    curves = {
+        name: _means(x, numbers(formula, series.rows), log)[:, :2].T
+        for name, formula in panel.guides.items()
+    }
     if panel.rate and len(points := _means(x, series.y, log)) > 1 and points[0, 0] > 0:
         rate = numbers(panel.rate, series.rows).mean()
-        curves["paper's rate"] = np.array([points[:, 0], points[0, 1] * (points[:, 0] / points[0, 0]) ** rate])
+        curves["paper's rate"] = np.array(
+            [points[:, 0], points[0, 1] * (points[:, 0] / points[0, 0]) ** rate]
+        )
     return {name: curve for name, curve in curves.items() if curve.size}
 
 
@@ -173,7 +217,9 @@ def _frame(axes: Any, names: list[str], x: pd.Series, y: pd.Series, log_y: bool)
         low, high = axes.get_ylim()
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
         if high < 100 * low:
-            axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high > 10 * low else (1, 1.5, 2, 3, 5, 7)))
+            axes.yaxis.set_major_locator(
+                ticker.LogLocator(subs=(1, 2, 5) if high > 10 * low else (1, 1.5, 2, 3, 5, 7))
+            )
             axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
 
 
@@ -191,7 +237,8 @@ def _legend(axes: Any, entries: dict[str, Look]) -> None:
             [literal(textwrap.fill(name, 44)) for name, _ in shown],
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
-            bbox_transform=axes.transAxes + ScaledTranslation(0, -drop, axes.figure.dpi_scale_trans),
+            bbox_transform=axes.transAxes
+            + ScaledTranslation(0, -drop, axes.figure.dpi_scale_trans),
             ncols=max(1, min(3, 58 // (longest + 7))),
             fontsize=7.5,
             columnspacing=1,
@@ -211,7 +258,9 @@ def _plane(axes: Any, results: Results, panel: Panel) -> bool:
     x, y, *arrows = (np.array(curves[name], float) for name in wanted)
     if arrows:
         length = np.hypot(*arrows).clip(1e-12)
-        field = axes.quiver(x, y, *(part / length for part in arrows), length, pivot="mid", cmap="viridis")
+        field = axes.quiver(
+            x, y, *(part / length for part in arrows), length, pivot="mid", cmap="viridis"
+        )
         axes.figure.colorbar(field, location="bottom", label="length", aspect=30)
     else:
         x = np.broadcast_to(x, y.shape)

@@ -35,13 +35,21 @@ class Finding:
     @property
     def verdict(self) -> str:
         verdicts = {line.verdict for line in self.lines}
-        return CONTRADICTED if CONTRADICTED in verdicts else CONSISTENT if verdicts == {CONSISTENT} else INCONCLUSIVE
+        return (
+            CONTRADICTED
+            if CONTRADICTED in verdicts
+            else CONSISTENT
+            if verdicts == {CONSISTENT}
+            else INCONCLUSIVE
+        )
 
     @property
     def tally(self) -> str:
         verdicts = [line.verdict for line in self.lines]
         counts = [
-            f"{verdicts.count(each)} {each}" for each in (CONSISTENT, INCONCLUSIVE, CONTRADICTED) if each in verdicts
+            f"{verdicts.count(each)} {each}"
+            for each in (CONSISTENT, INCONCLUSIVE, CONTRADICTED)
+            if each in verdicts
         ]
         return ", ".join(counts) or "no finished job has these numbers"
 
@@ -50,12 +58,20 @@ def judge(results: Results, claim: Claim) -> Finding:
     found = []
     for choice, rows in lines(results, claim, claim.x, pooled=claim.x is None).items():
         floor = numbers(claim.floor or "0", rows).fillna(0)
-        rows = rows.assign(**{"<y>": numbers(claim.y, rows), "<floor>": ABOVE_FLOOR * floor}).dropna(subset="<y>")
+        rows = rows.assign(
+            **{"<y>": numbers(claim.y, rows), "<floor>": ABOVE_FLOOR * floor}
+        ).dropna(subset="<y>")
         if len(rows):
             name = described(results, choice)
-            found.append(_of_slope(name, rows, claim) if claim.x else _of_bound(name, rows, claim, results.keys))
+            found.append(
+                _of_slope(name, rows, claim)
+                if claim.x
+                else _of_bound(name, rows, claim, results.keys)
+            )
     y = label(results, claim.y)
-    return Finding(claim.claim, f"slope of {y} in {label(results, claim.x)}" if claim.x else y, found)
+    return Finding(
+        claim.claim, f"slope of {y} in {label(results, claim.x)}" if claim.x else y, found
+    )
 
 
 def interval(estimate: Estimate, form: str = ".2f") -> str:
@@ -103,7 +119,11 @@ def _of_bound(name: str, rows: pd.DataFrame, claim: Claim, keys: list[str]) -> L
     excess = pd.concat([rows["<low>"] - y, y - rows["<high>"]], axis=1).max(axis=1)
     rows = rows.assign(**{"<excess>": excess / y.abs().clip(lower=1e-300)})
     points = split(rows, keys).values()
-    clear = [point for point in points if not claim.floor or point["<y>"].mean() > point["<floor>"].mean()]
+    clear = [
+        point
+        for point in points
+        if not claim.floor or point["<y>"].mean() > point["<floor>"].mean()
+    ]
     shown = pd.concat(clear or [rows])
     tightest = shown.iloc[shown["<excess>"].argmax()]
     broken = [point["<excess>"] > 0 for point in clear]
@@ -114,4 +134,10 @@ def _of_bound(name: str, rows: pd.DataFrame, claim: Claim, keys: list[str]) -> L
     note = f"the tightest of {len(shown)} jobs"
     if len(clear) < len(points):
         note += f"; {len(points) - len(clear)} of {len(points)} points at the floor"
-    return Line(name, verdict, f"{tightest['<y>']:.3g}", _limits(tightest["<low>"], tightest["<high>"], ".3g"), note)
+    return Line(
+        name,
+        verdict,
+        f"{tightest['<y>']:.3g}",
+        _limits(tightest["<low>"], tightest["<high>"], ".3g"),
+        note,
+    )

@@ -12,7 +12,16 @@ from lowdiff.sweep.analysis.views import X, described, label, lines, split
 from lowdiff.sweep.formulas import bare, naming, numbers
 from lowdiff.sweep.study import Figure, Panel
 
-MAIN = ("score_error", "subspace_error", "tv", "w2", "c2st", "log_prob", "impute_error", "train_seconds")
+MAIN = (
+    "score_error",
+    "subspace_error",
+    "tv",
+    "w2",
+    "c2st",
+    "log_prob",
+    "impute_error",
+    "train_seconds",
+)
 
 
 def main_metrics(results: Results) -> list[str]:
@@ -26,7 +35,11 @@ def figures(results: Results) -> list[Figure]:
     metrics = main_metrics(results)
     if results.study.figures or not metrics:
         return results.study.figures
-    numeric = [key for key in results.keys if not any(isinstance(value, str) for value in results.finished[key])]
+    numeric = [
+        key
+        for key in results.keys
+        if not any(isinstance(value, str) for value in results.finished[key])
+    ]
     return [
         Figure(
             name="by-" + re.sub(r"[^\w.-]", "_", key),
@@ -34,7 +47,9 @@ def figures(results: Results) -> list[Figure]:
             columns=2 if len(metrics) == 4 else 3,
             panels=[_panel(results, key, name) for name in metrics],
         )
-        for key in [key for key in numeric if results.finished[key].nunique() > 1] or results.keys[:1] or ["seed"]
+        for key in [key for key in numeric if results.finished[key].nunique() > 1]
+        or results.keys[:1]
+        or ["seed"]
     ]
 
 
@@ -57,7 +72,12 @@ def summary(results: Results) -> pd.DataFrame:
 
 def slopes(results: Results) -> pd.DataFrame:
     """The slope of each plotted line that has a positive x, three points or more, and positive values."""
-    rows = [row for figure in figures(results) for panel in figure.panels for row in _slopes(results, panel)]
+    rows = [
+        row
+        for figure in figures(results)
+        for panel in figure.panels
+        for row in _slopes(results, panel)
+    ]
     columns = ["y", "x", "line", "slope", "low", "high", "points", "seeds"]
     return pd.DataFrame(rows, columns=columns).dropna(subset="slope").drop_duplicates()
 

@@ -21,7 +21,13 @@ from lowdiff.sweep.analysis.views import label, lines, text
 from lowdiff.sweep.formulas import naming, numbers
 from lowdiff.sweep.study import Figure, Table
 
-RESULTS, SUMMARY, SLOPES, FINDINGS, FIGURES = "results.csv", "summary.csv", "slopes.csv", "findings.json", "figures"
+RESULTS, SUMMARY, SLOPES, FINDINGS, FIGURES = (
+    "results.csv",
+    "summary.csv",
+    "slopes.csv",
+    "findings.json",
+    "figures",
+)
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,14 @@ def write_sweep_report(results: Results, folder: Path) -> Report:
     study = results.study
     findings = [judge(results, claim) for claim in study.findings]
     if findings:
-        storage.write_json(folder / FINDINGS, {"findings": [{"verdict": f.verdict} | asdict(f) for f in findings]})
+        storage.write_json(
+            folder / FINDINGS, {"findings": [{"verdict": f.verdict} | asdict(f) for f in findings]}
+        )
     pictures = [_save(results, figure, folder / FIGURES) for figure in overview.figures(results)]
-    means = Table(title="Means over seeds", columns={name: naming(name) for name in overview.main_metrics(results)})
+    means = Table(
+        title="Means over seeds",
+        columns={name: naming(name) for name in overview.main_metrics(results)},
+    )
     write_page(
         folder / storage.REPORT,
         "lowdiff.sweep.analysis",
@@ -51,7 +62,11 @@ def write_sweep_report(results: Results, folder: Path) -> Report:
         title=study.title or f"lowdiff: sweep over {', '.join(results.keys) or 'seed'}",
         about=study.about,
         progress=progress(results),
-        commands=[shlex.join(["lowdiff-train", "-m", *each.arguments]) for each in results.manifests if each.group],
+        commands=[
+            shlex.join(["lowdiff-train", "-m", *each.arguments])
+            for each in results.manifests
+            if each.group
+        ],
         findings=findings,
         pictures=pictures,
         tables=[_tabulate(results, each) for each in study.tables],
@@ -64,13 +79,21 @@ def write_sweep_report(results: Results, folder: Path) -> Report:
 
 def progress(results: Results) -> str:
     counts = results.jobs["status"].value_counts()
-    others = "".join(f", {counts[status]} {status}" for status in ("failed", "unfinished") if status in counts)
+    others = "".join(
+        f", {counts[status]} {status}" for status in ("failed", "unfinished") if status in counts
+    )
     spent = numbers("job_cpu_seconds", results.jobs).sum()
     time = f" They took {spent / 60:.1f} minutes of CPU time." if spent >= 30 else ""
     differing = [key for key in results.asked if results.asked[key].nunique() > 1]
     unshown = [key for key in differing if key not in ("seed", "sweep", *results.keys)]
-    caution = f" They also differ in {', '.join(unshown)}." if unshown and len(results.manifests) > 1 else ""
-    return f"{counts.get('finished', 0)} of {len(results.jobs)} jobs finished{others}.{time}{caution}"
+    caution = (
+        f" They also differ in {', '.join(unshown)}."
+        if unshown and len(results.manifests) > 1
+        else ""
+    )
+    return (
+        f"{counts.get('finished', 0)} of {len(results.jobs)} jobs finished{others}.{time}{caution}"
+    )
 
 
 def _failures(results: Results) -> dict[str, list[str]]:
@@ -78,7 +101,9 @@ def _failures(results: Results) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for row, error in results.jobs["error"][results.jobs["status"] == "failed"].items():
         asked = results.asked.loc[row]
-        settings = " ".join(f"{key}={text(asked[key])}" for key in (*results.keys, "seed") if asked[key] is not None)
+        settings = " ".join(
+            f"{key}={text(asked[key])}" for key in (*results.keys, "seed") if asked[key] is not None
+        )
         found.setdefault(error, []).append(f"{results.folders[row]} ({settings})")
     return found
 
@@ -87,16 +112,28 @@ def briefing(results: Results, report: Report) -> str:
     """The report in a few lines, for the terminal."""
     said = [progress(results)]
     for error, (first, *others) in list(_failures(results).items())[:8]:
-        said.append(f"Failed: {first}{f' and {len(others)} more' if others else ''}: {_last_line(error)}")
+        said.append(
+            f"Failed: {first}{f' and {len(others)} more' if others else ''}: {_last_line(error)}"
+        )
     for finding in report.findings:
         said.append(f"{finding.verdict.upper()}: {finding.claim} ({finding.what})")
-        cells = [(line.name, line.measured, line.claimed, line.verdict, line.note) for line in finding.lines]
+        cells = [
+            (line.name, line.measured, line.claimed, line.verdict, line.note)
+            for line in finding.lines
+        ]
         said += ["    " + "; ".join(filter(None, row)) for row in cells] or [f"    {finding.tally}"]
     for table in (_tabulate(results, each) for each in results.study.tables):
         if table["rows"]:
-            said += [table["title"], pd.DataFrame(table["rows"], columns=table["head"]).to_string(index=False)]
-    said += [f"Figure:  {report.folder / FIGURES / picture.name}.png" for picture in report.pictures]
-    return "\n".join([*said, f"Results: {report.folder / RESULTS}", f"Report:  {report.folder / storage.REPORT}"])
+            said += [
+                table["title"],
+                pd.DataFrame(table["rows"], columns=table["head"]).to_string(index=False),
+            ]
+    said += [
+        f"Figure:  {report.folder / FIGURES / picture.name}.png" for picture in report.pictures
+    ]
+    return "\n".join(
+        [*said, f"Results: {report.folder / RESULTS}", f"Report:  {report.folder / storage.REPORT}"]
+    )
 
 
 def _last_line(error: str) -> str:
@@ -117,10 +154,18 @@ def _write_csv(path: Path, frame: pd.DataFrame) -> None:
     from lowdiff.tables.spelling import protect
 
     def cell(value: Any) -> Any:
-        return protect(value) if isinstance(value, str) else "" if value is None or math.isnan(value) else value
+        return (
+            protect(value)
+            if isinstance(value, str)
+            else ""
+            if value is None or math.isnan(value)
+            else value
+        )
 
     with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([map(cell, row) for row in (frame.columns, *frame.to_numpy(object))])
+        csv.writer(file).writerows(
+            [map(cell, row) for row in (frame.columns, *frame.to_numpy(object))]
+        )
 
 
 def _save(results: Results, figure: Figure, folder: Path) -> Picture:

@@ -42,23 +42,45 @@ class Results:
 def read_results(sweeps: Sequence[Path], study: Study | None = None) -> Results:
     """Several sweeps keep a study only if they are all of the same experiment."""
     manifests = [read_manifest(sweep) for sweep in sweeps]
-    pairs = [(sweep, job) for sweep, manifest in zip(sweeps, manifests, strict=True) for job in manifest.jobs]
-    own, used, asked, measured = map(_frame, zip(*(_read_job(*pair) for pair in pairs), strict=True))
+    pairs = [
+        (sweep, job)
+        for sweep, manifest in zip(sweeps, manifests, strict=True)
+        for job in manifest.jobs
+    ]
+    own, used, asked, measured = map(
+        _frame, zip(*(_read_job(*pair) for pair in pairs), strict=True)
+    )
     if "seed" not in used:
         raise InputError(f"No job in {sweeps[0]} has a {storage.CONFIG} that can be read.")
     asked["sweep"] = own["sweep"]
     measured = measured.drop(columns=[*own, *used], errors="ignore").astype(float)
     jobs = pd.concat([own, used, measured], axis=1)
     if study is None:
-        study = read_study(manifests[0].study if len({each.experiment for each in manifests}) == 1 else None)
+        study = read_study(
+            manifests[0].study if len({each.experiment for each in manifests}) == 1 else None
+        )
     for name, constants in study.constants.items():
         known = dict(zip(map(cell, constants.at), constants.values, strict=True))
-        jobs[name] = jobs[constants.key].map(known.get).astype(float) if constants.key in jobs else float("nan")
+        jobs[name] = (
+            jobs[constants.key].map(known.get).astype(float)
+            if constants.key in jobs
+            else float("nan")
+        )
     readable = asked[asked["seed"].notna()]
-    swept = [key for manifest in manifests for key in manifest.swept if key in asked and key != "seed"]
+    swept = [
+        key for manifest in manifests for key in manifest.swept if key in asked and key != "seed"
+    ]
     keys = [key for key in dict.fromkeys(swept) if len(set(map(repr, readable[key].dropna()))) > 1]
     keys += telling(readable, asked.columns, ["seed", *keys])
-    return Results(jobs, asked, [sweep / job.name for sweep, job in pairs], keys, list(measured), study, manifests)
+    return Results(
+        jobs,
+        asked,
+        [sweep / job.name for sweep, job in pairs],
+        keys,
+        list(measured),
+        study,
+        manifests,
+    )
 
 
 def telling(rows: pd.DataFrame, candidates: Iterable[str], given: Sequence[str]) -> list[str]:
@@ -79,22 +101,41 @@ def telling(rows: pd.DataFrame, candidates: Iterable[str], given: Sequence[str])
 def _read_job(sweep: Path, job: Job) -> tuple[dict[str, Any], ...]:
     """Its own columns, its settings as used and as asked for, and its metrics. A damaged job counts as failed."""
     folder = sweep / job.name
-    own = {"sweep": str(sweep), "job": job.name, "grid": " ".join(job.grids), "status": status(folder), "error": ""}
+    own = {
+        "sweep": str(sweep),
+        "job": job.name,
+        "grid": " ".join(job.grids),
+        "status": status(folder),
+        "error": "",
+    }
     used, asked, measured = {}, {}, {}
     try:
         config = storage.read_config(folder)
-        options = {group: name for group, name in config["options"].items() if group != "experiment"}
+        options = {
+            group: name for group, name in config["options"].items() if group != "experiment"
+        }
         used, asked = (
-            {key: cell(value) for key, value in (options | each).items() if not under(key, *NO_EFFECT)}
+            {
+                key: cell(value)
+                for key, value in (options | each).items()
+                if not under(key, *NO_EFFECT)
+            }
             for each in (values(config), requested(config))
         )
         if own["status"] == "finished":
-            timing = storage.read_json(folder / storage.TIMING) if (folder / storage.TIMING).exists() else {}
+            timing = (
+                storage.read_json(folder / storage.TIMING)
+                if (folder / storage.TIMING).exists()
+                else {}
+            )
             measured = {
-                name: float(value) for name, value in (storage.read_json(folder / storage.METRICS) | timing).items()
+                name: float(value)
+                for name, value in (storage.read_json(folder / storage.METRICS) | timing).items()
             }
         elif own["status"] == "failed":
-            own["error"] = (folder / storage.ERROR).read_text(encoding="utf-8", errors="replace").strip()
+            own["error"] = (
+                (folder / storage.ERROR).read_text(encoding="utf-8", errors="replace").strip()
+            )
     except (OSError, ValueError, TypeError, AttributeError) as error:
         own |= {"status": "failed", "error": f"Its files cannot be read: {error}"}
     return own, used, asked, measured
@@ -108,4 +149,6 @@ def cell(value: Any) -> Any:
 
 def _frame(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
     columns = dict.fromkeys(key for row in rows for key in row)
-    return pd.DataFrame({key: [row.get(key) for row in rows] for key in columns}, range(len(rows)), dtype=object)
+    return pd.DataFrame(
+        {key: [row.get(key) for row in rows] for key in columns}, range(len(rows)), dtype=object
+    )

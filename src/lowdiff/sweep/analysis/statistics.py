@@ -25,7 +25,9 @@ def _around(value: float, standard_error: float, count: int) -> Estimate:
 def mean(values: Any, geometric: bool = False) -> Estimate:
     """Student's interval, of the logarithms if `geometric`."""
     x = np.log(np.asarray(values, float)) if geometric else np.asarray(values, float)
-    estimate = _around(float(x.mean()), float(x.std(ddof=min(1, len(x) - 1))) / math.sqrt(len(x)), len(x))
+    estimate = _around(
+        float(x.mean()), float(x.std(ddof=min(1, len(x) - 1))) / math.sqrt(len(x)), len(x)
+    )
     with np.errstate(over="ignore"):
         return Estimate(*np.exp(estimate).tolist()) if geometric else estimate
 

@@ -31,14 +31,18 @@ Choice = tuple[tuple[str, Any], ...]
 def chosen(results: Results, view: View) -> pd.DataFrame:
     rows = results.finished
     if view.grid:
-        rows = rows[rows["grid"].map(lambda grids: bool(set(grids.split()) & set(view.grid))).astype(bool)]
+        rows = rows[
+            rows["grid"].map(lambda grids: bool(set(grids.split()) & set(view.grid))).astype(bool)
+        ]
     for key, wanted in view.where.items():
         allowed = [cell(value) for value in (wanted if isinstance(wanted, list) else [wanted])]
         rows = rows[rows[key].isin(allowed)] if key in rows else rows[:0]
     return rows
 
 
-def lines(results: Results, view: View, x: str | None, pooled: bool = False) -> dict[Choice, pd.DataFrame]:
+def lines(
+    results: Results, view: View, x: str | None, pooled: bool = False
+) -> dict[Choice, pd.DataFrame]:
     """The view's jobs for each line, with x in the column X.
 
     Lines are split by `by` and, unless `pooled`, by any other key that would put two jobs of a seed on one point.
@@ -48,10 +52,14 @@ def lines(results: Results, view: View, x: str | None, pooled: bool = False) -> 
         return {}
     by = [key for key in view.by if key in rows]
     over_curve = x is not None and not set(names(x)) & set(rows)
-    rows = rows.assign(**{X: 0 if x is None or over_curve else _positions(x, rows)}).dropna(subset=X)
+    rows = rows.assign(**{X: 0 if x is None or over_curve else _positions(x, rows)}).dropna(
+        subset=X
+    )
     asked = results.asked.loc[rows.index].assign(**{key: rows[key] for key in (X, *by)})
     if not pooled:
-        by += telling(asked, results.keys, [X, "seed", *by, *(key for key in view.over if key in asked)])
+        by += telling(
+            asked, results.keys, [X, "seed", *by, *(key for key in view.over if key in asked)]
+        )
     if view.best:
         ranked = asked.loc[numbers(view.best, rows).dropna().sort_values(kind="stable").index]
         asked = ranked.drop_duplicates([X, "seed", *by]).sort_index()
@@ -81,8 +89,14 @@ def _along_curves(results: Results, jobs: pd.DataFrame, x: str) -> pd.DataFrame:
     parts = []
     for index, job in jobs.iterrows():
         curves = results.curves(index)
-        if along := next((curves[name] for name in names(x) if isinstance(curves.get(name), list)), None):
-            alike = {name: c for name, c in curves.items() if isinstance(c, list) and len(c) == len(along)}
+        if along := next(
+            (curves[name] for name in names(x) if isinstance(curves.get(name), list)), None
+        ):
+            alike = {
+                name: c
+                for name, c in curves.items()
+                if isinstance(c, list) and len(c) == len(along)
+            }
             parts.append(pd.DataFrame(dict(job) | alike))
     rows = pd.concat(parts, ignore_index=True) if parts else jobs[:0]
     return rows.assign(**{X: numbers(x, rows)}).dropna(subset=X)
