@@ -10,10 +10,9 @@ import torch
 from torch.distributions import MultivariateNormal
 
 from lowdiff import storage
-from lowdiff.config import check, compose
+from lowdiff.config import Settings, compose
 from lowdiff.metrics import Case
-from lowdiff.run import parts
-from lowdiff.run.fit import Fit
+from lowdiff.run.fit import Fit, source_of
 from lowdiff.run.job import complete
 
 TINY = ["trainer.max_steps=40", "trainer.checks=2", "trainer.batch_size=64", "size=small"]
@@ -24,22 +23,23 @@ def rng(seed=0):
     return torch.Generator().manual_seed(seed)
 
 
+def settings_of(*overrides):
+    return Settings.of(compose(["logger=csv", *overrides]))
+
+
 def config_of(*overrides):
-    config = compose(["logger=csv", *overrides])
-    check(config)
-    return config
+    return settings_of(*overrides).config()
 
 
 def truth_of(*overrides):
-    return parts.source_of(config_of(*overrides)).truth
+    return source_of(settings_of(*overrides)).truth
 
 
 def fitted(*overrides):
     """A synthetic run in memory, as a case."""
-    config = config_of(*overrides)
-    source = parts.source_of(config)
-    fit = Fit.prepare(config, source, source.load())
-    return Case(parts.assemble(fit.run(bar=False)), 0, source.truth, fit.reference)
+    settings = settings_of(*overrides)
+    fit = Fit.prepare(settings, source_of(settings))
+    return Case(fit.run(bar=False), 0, fit.source.truth, fit.reference, fit.source)
 
 
 def exact(*overrides):
@@ -48,9 +48,9 @@ def exact(*overrides):
 
 def run_in(folder, *overrides):
     """A whole job in this process."""
-    config = config_of(*overrides)
-    with storage.claimed(folder, config, "out"):
-        return complete(config, folder, bar=False)
+    settings = settings_of(*overrides)
+    with storage.claimed(folder, settings.config(), "out"):
+        return complete(settings, folder, bar=False)[1]
 
 
 def program(name):

@@ -9,7 +9,7 @@ from unittest import mock
 from lowdiff import storage
 from lowdiff.cli import train
 from lowdiff.config.composition import quoted
-from lowdiff.config.tree import put
+from lowdiff.config.keys import updated
 from lowdiff.sweep.manifest import Job, Manifest
 
 SMALL = [
@@ -68,7 +68,7 @@ def plant(folder, jobs, study=None):
             "seed": 0,
         }
         for key, value in settings.items():
-            put(config, key, value)
+            config = updated(config, {key: value})
         (job := folder / str(number)).mkdir(parents=True)
         storage.write_config(job, config)
         if isinstance(outcome, dict):

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from cases import config_of
 
-from lowdiff.config import CONF, leaves
+from lowdiff.config import leaves
+from lowdiff.parts import CONF
 from lowdiff.run import auto, fit
 
 ROOT = Path(__file__).parents[1]
@@ -21,12 +22,12 @@ RUN_HERE = [
 
 @pytest.mark.parametrize("page", RUN_HERE)
 def test_examples_run(page, tmp_path, monkeypatch):
-    def briefly(config, *arguments):
-        auto.settle(config, {"trainer.max_steps": 5, "size.M": 16})
-        auto.derive(config, *arguments)
+    def briefly(settings, *arguments, **options):
+        settings = auto._filled(settings, {"trainer.max_steps": 5, "size.M": 16})
+        return auto.resolve(settings, *arguments, **options)
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(fit, "derive", briefly)
+    monkeypatch.setattr(fit, "resolve", briefly)
     monkeypatch.setattr("sys.argv", ["lowdiff-train"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     names, ran = {}, 0

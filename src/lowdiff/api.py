@@ -1,4 +1,4 @@
-"""`fit`, `load` and `problem`."""
+"""`fit`, `load` and `problem`. Each imports what it needs, so that `load` needs no Hydra."""
 
 import sys
 from collections.abc import Mapping
@@ -6,73 +6,59 @@ from pathlib import Path
 from typing import Any
 
 from lowdiff import storage
-from lowdiff.config import check, check_overrides, compose
-from lowdiff.config.composition import as_overrides
-from lowdiff.config.tree import override_key, under
 from lowdiff.errors import require
 from lowdiff.metrics.problem import Problem
-from lowdiff.model import Model
-from lowdiff.run import parts
-from lowdiff.run.auto import derive
-from lowdiff.run.parts import schedule_of, source_of
-
-SHORT = {
-    **{name: f"data.{name}" for name in ("n", "ambient_dim", "latent_dim", "noise_std")},
-    **{name: f"schedule.{name}" for name in ("t0", "T")},
-}
+from lowdiff.model.model import Model, with_autograd
 
 
+@with_autograd
 def fit(
     rows: Any,
     *overrides: str,
     y: Any = None,
+    seed: int | None = None,
     out: str | Path | None = None,
     config_dir: str | Path | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Model:
-    """Fit a model, as `lowdiff-train data=file` does.
+    """Fit a model to a table, as `lowdiff-train data=file` does.
 
     Args:
-        rows: An array, a tensor, a data frame or a file's path. NaN is a gap.
+        rows: An array, a tensor, a data frame or a file's path. NaN is a missing value.
         overrides: Settings as on the command line, such as "model.latent_dim=8".
-        y: Labels to condition on: one for each row, a dict or data frame of such columns, or a column's name.
-        out: A new folder for the whole run, with samples, metrics and report. By default nothing is written.
+        y: Labels to condition on: one for each row, a dict or data frame of such columns, or the
+            name of a column.
+        seed: Of all that is random. By default the config's, which is 0.
+        out: A new folder for the whole run, with samples, metrics and report. By default nothing
+            is written.
         config_dir: A folder of your own config options.
-        progress: Whether to show a progress bar, and say which columns and rows were left out.
-        settings: Settings as values, such as seed=1 or trainer={"max_steps": 500}.
+        progress: Whether to show a progress bar, and to say what was left out and chosen.
+        settings: Any key of the config, as a value, such as trainer={"max_steps": 500}.
     """
-    from lowdiff.run import fit as fitting
+    from lowdiff.config import settings_of
+    from lowdiff.config.composition import as_overrides
     from lowdiff.run import job
+    from lowdiff.run.fit import Fit, source_of, threads
 
-    overrides = (*overrides, *as_overrides(settings))
+    given: dict[str, Any] = {} if seed is None else {"seed": seed}
     if isinstance(y, str):
-        overrides, y = (*as_overrides({"data.condition": y}), *overrides), None
-    in_memory: dict[str, Any] = {"y": _columns(y)}
+        given["data.condition"] = y
+        y = None
     if isinstance(rows, str | Path):
-        overrides = (*as_overrides({"data.path": rows}), *overrides)
-    else:
-        in_memory["rows"] = rows
-    config = compose(["data=file", "logger=csv", *overrides], config_dir)
-    check(config)
-    check_overrides([config], overrides)
-    require(
-        config["options"]["data"] == "file",
-        "fit takes its data from `rows`, so data= would be ignored.",
-    )
+        given["data.path"] = rows
+        rows = None
+    overrides = (*as_overrides(given), *overrides, *as_overrides(settings))
+    chosen = settings_of(["data=file", "logger=csv", *overrides], config_dir)
+    own_rows = chosen.run.options["data"] == "file"
+    require(own_rows, "fit takes its data from `rows`, so data= would be ignored.")
     if out is not None:
-        with storage.claimed(Path(out), config, "out"):
-            job.complete(config, Path(out), progress, **in_memory)
-        model = load(out, config_dir=config_dir)
+        with storage.claimed(Path(out), chosen.config(), "out"):
+            model, _ = job.complete(chosen, Path(out), progress, rows, _columns(y))
     else:
-        require(
-            not config["logger"]["wandb"], "logger=wandb mirrors a run folder, so it needs out=DIR."
-        )
-        with fitting.threads(config["threads"]):
-            source = parts.source_of(config, **in_memory)
-            model = parts.assemble(
-                fitting.Fit.prepare(config, source, source.load()).run(bar=progress)
-            )
+        require(not chosen.logger.wandb, "logger=wandb mirrors a run folder, so it needs out=DIR.")
+        with threads(chosen.run.threads):
+            model = Fit.prepare(chosen, source_of(chosen, rows, _columns(y))).run(bar=progress)
     if progress and model.notes:
         print(*model.notes, sep="\n", file=sys.stderr)
     return model
@@ -81,34 +67,78 @@ def fit(
 def load(
     run_dir: str | Path, *overrides: str, config_dir: str | Path | None = None, **settings: Any
 ) -> Model:
-    """The model in a run folder. Settings may choose another sampler, as in "sampler=euler"."""
-    return parts.load(Path(run_dir), [*overrides, *as_overrides(settings)], config_dir)
+    """The model in a run folder.
+
+    Args:
+        run_dir: The folder of a run, or of `Model.save`.
+        overrides: Settings of sampling, such as "sampler=euler". Only these need Hydra.
+        config_dir: The folder of your own options, if the run used any.
+        settings: The same as values, such as schedule={"eta": 0.01}.
+    """
+    if not overrides and not settings:
+        return Model.load(run_dir, config_dir)
+    from lowdiff.config.composition import as_overrides
+    from lowdiff.run import loading
+
+    return loading.load(Path(run_dir), [*overrides, *as_overrides(settings)], config_dir)[0]
 
 
-def problem(*overrides: str, config_dir: str | Path | None = None, **settings: Any) -> Problem:
-    """Make a synthetic problem, as in `problem(latent="ring", n=2048, ambient_dim=64, latent_dim=2, seed=1)`.
+def problem(
+    *overrides: str,
+    latent: str | dict[str, Any] | None = None,
+    n: int | None = None,
+    ambient_dim: int | None = None,
+    latent_dim: int | None = None,
+    noise_std: float | None = None,
+    t0: float | None = None,
+    T: float | None = None,
+    seed: int | None = None,
+    config_dir: str | Path | None = None,
+    **settings: Any,
+) -> Problem:
+    """A synthetic problem, x = Az + noise_std e. What is not given has the default of a run.
 
     Args:
         overrides: Settings as on the command line, such as "latent.modes=5".
+        latent: The law of z, such as "ring".
+        n: The number of rows.
+        ambient_dim: D.
+        latent_dim: d.
+        noise_std: Of the noise in every column.
+        t0, T: The times over which the score error is averaged.
+        seed: Of the subspace, the latent and the rows.
         config_dir: A folder with latents of your own.
-        settings: latent, n, ambient_dim, latent_dim, noise_std, t0, T and seed.
+        settings: Other keys of the latent or the schedule, such as schedule="theory".
     """
-    overrides = (
-        *overrides,
-        *as_overrides({SHORT.get(key, key): value for key, value in settings.items()}),
-    )
+    from lowdiff.config import settings_of
+    from lowdiff.config.composition import as_overrides
+    from lowdiff.config.keys import override_key, under
+    from lowdiff.run.auto import resolve, schedule_of
+    from lowdiff.run.fit import source_of
+
+    given = {
+        "latent": latent,
+        "data.n": n,
+        "data.ambient_dim": ambient_dim,
+        "data.latent_dim": latent_dim,
+        "data.noise_std": noise_std,
+        "schedule.t0": t0,
+        "schedule.T": T,
+        "seed": seed,
+    }
+    values = {key: value for key, value in given.items() if value is not None}
+    overrides = (*overrides, *as_overrides(values | settings))
+    names = ", ".join(key.rpartition(".")[2] for key in given)
     for key in map(override_key, overrides):
-        known = under(key, "latent", "schedule", "seed", *SHORT.values()) and "_target_" not in key
         require(
-            known,
-            f"{key} is not a setting of a problem. These are: latent, {', '.join(SHORT)}, seed.",
+            under(key, "schedule", *given),
+            f"{key} is not a setting of a problem. These are: {names}.",
         )
-    config = compose(overrides, config_dir)
-    check(config)
-    source = source_of(config)
+    chosen = settings_of(overrides, config_dir)
+    source = source_of(chosen)
     assert source.truth
-    derive(config, config["data"]["n"], source.truth.latent.dim)
-    return Problem(source, source.truth, schedule_of(config), config["seed"])
+    chosen = resolve(chosen, chosen.data.values["n"], source.truth.latent.dim)
+    return Problem(source, source.truth, schedule_of(chosen), chosen.run.seed)
 
 
 def _columns(y: Any) -> dict[str, Any]:

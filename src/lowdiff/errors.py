@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 
 class LowdiffError(Exception):
@@ -24,6 +25,18 @@ def require(condition: object, message: str) -> None:
     """Raise `InputError(message)` unless the condition holds."""
     if not condition:
         raise InputError(message)
+
+
+def require_same(before: dict[str, Any], now: dict[str, Any], what: str) -> None:
+    """Refuse to go on with `what` if its settings differ, and say how."""
+    changes = [
+        "the data are not the same"
+        if key == "the data"
+        else f"{key} was {before.get(key)} and is {now.get(key)}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    require(not changes, f"{what} was made under other settings: {'; '.join(changes[:6])}.")
 
 
 def require_memory(size: float, what: str) -> None:

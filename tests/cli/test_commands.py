@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -208,7 +209,11 @@ def test_a_folder_cannot_name_code_to_run(synthetic, tmp_path, monkeypatch):
             "Upgrade lowdiff",
         ),
         ("config.yaml", lambda content: content.replace(b"M: 8", b"M: 9"), "do not fit"),
-        ("config.yaml", lambda content: content[:150], "lowdiff|not built in|do not fit|config"),
+        (
+            "config.yaml",
+            lambda content: content[:150],
+            "config.yaml is not valid YAML",
+        ),
         ("run.json", lambda content: b"{", "cannot be read"),
     ],
 )
@@ -249,3 +254,24 @@ def test_digits_run_and_fit_can_write_a_whole_run(tmp_path):
     )
     assert metrics(tmp_path / "fit")["kept_step"] > 0
     assert metrics(tmp_path / "fit")["held_out_loss"] > 0
+
+
+@pytest.mark.parametrize("network", ["scaled", "exact"])
+def test_loading_and_using_a_model_imports_no_framework(network, tmp_path):
+    run_in(
+        tmp_path,
+        *QUIET,
+        "data.n=64",
+        "data.ambient_dim=5",
+        f"network={network}",
+        *TINY * (network != "exact"),
+    )
+    code = (
+        "import sys, lowdiff\n"
+        "for folder in sys.argv[1:]: lowdiff.load(folder).sample(2)\n"
+        "print(*{'hydra', 'omegaconf', 'pytorch_lightning', 'wandb', 'torch'} & set(sys.modules))"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", code, tmp_path, FIXTURE], text=True)
+        == "torch\n"
+    )

@@ -5,14 +5,18 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from cases import QUIET, TINY, config_of, fitted, run_in
+from cases import QUIET, TINY, config_of, fitted, run_in, settings_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lowdiff.cli import train
-from lowdiff.config import CONF, leaves
+from lowdiff.config import Settings, leaves
 from lowdiff.config.composition import as_overrides, compose
+from lowdiff.config.keys import values
 from lowdiff.errors import LowdiffError
+from lowdiff.parts import CONF
+from lowdiff.run.auto import resolve
+from lowdiff.run.report.summary import briefing
 
 SMALL = ["data.n=64", "data.ambient_dim=6", "data.latent_dim=2"]
 FEW = ["trainer.max_steps=3", "trainer.checks=1"]
@@ -155,3 +159,42 @@ def test_the_same_config_and_seed_give_the_same_numbers(tmp_path):
         for i, seed in enumerate((0, 0, 1))
     )
     assert first == again != other
+
+
+def test_settings_are_frozen_and_resolving_leaves_them_alone():
+    settings = settings_of()
+    before = settings.config()
+    resolved = resolve(settings, 400, 3)
+    assert settings.config() == before
+    assert "auto" not in values(resolved.config()).values()
+    assert (settings.trainer.max_steps, resolved.trainer.max_steps) == ("auto", 1000)
+    with pytest.raises(ValueError, match="frozen"):
+        settings.trainer.lr = 1
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("_partial_: true", "network._partial_ is not supported"),
+        ("act: {_target_: torch.nn.ReLU}", "network.act has a nested _target_"),
+    ],
+)
+def test_hydras_other_ways_to_instantiate_are_refused_by_name(line, message, tmp_path):
+    (tmp_path / "network").mkdir()
+    (tmp_path / "network" / "mine.yaml").write_text(f"_target_: lowdiff.networks.ReluNet\n{line}\n")
+    with pytest.raises(LowdiffError, match=message):
+        Settings.of(compose(["network=mine"], tmp_path))
+
+
+def test_a_skipped_metric_says_so(tmp_path):
+    wide = [
+        "data.n=300",
+        "data.ambient_dim=260",
+        "data.latent_dim=2",
+        "model.latent_dim=257",
+        "model.init=pca",
+    ]
+    assert "lipschitz_z" not in run_in(
+        tmp_path, *QUIET, *FEW, *wide, "size=small", "metrics.score_error=null"
+    )
+    assert "Skipped metrics.lipschitz: d = 257 exceeds 256." in briefing(tmp_path, synthetic=True)

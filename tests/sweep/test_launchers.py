@@ -64,7 +64,7 @@ def test_ctrl_c_ends_the_whole_sweep_and_leaves_it_resumable(tmp_path, monkeypat
             fit.Fit,
             "run",
             lambda fit, *a: (
-                signal.raise_signal(signal.SIGINT) if fit.config["seed"] else run(fit, *a)
+                signal.raise_signal(signal.SIGINT) if fit.settings.run.seed else run(fit, *a)
             ),
         )
         assert sweep(tmp_path, *EXACT, "seed=0,1,2") == 128 + signal.SIGINT

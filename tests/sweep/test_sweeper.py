@@ -30,7 +30,7 @@ def trainings(monkeypatch):
     """The seeds of the fits that really train."""
     seeds, run = [], fit.Fit.run
     monkeypatch.setattr(
-        fit.Fit, "run", lambda fit, *a: seeds.append(fit.config["seed"]) or run(fit, *a)
+        fit.Fit, "run", lambda fit, *a: seeds.append(fit.settings.run.seed) or run(fit, *a)
     )
     return seeds
 
@@ -146,7 +146,7 @@ def test_resume_takes_no_code_from_the_folder(tmp_path):
     config["metrics"]["planted"] = {"_target_": "os.mkdir", "path": str(mark)}
     (job / storage.CONFIG).write_text(yaml.safe_dump(config))
     (job / storage.METRICS).unlink()
-    assert "1 of 1 jobs failed" in lowdiff_train(f"resume={tmp_path / 's'}")
+    assert "metrics.planted is not a setting" in lowdiff_train(f"resume={tmp_path / 's'}")
     assert not mark.exists()
 
     manifest = storage.read_json(tmp_path / "s" / storage.SWEEP)

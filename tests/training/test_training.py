@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from lowdiff.errors import DivergedError
 from lowdiff.metrics.score import score_error
 from lowdiff.metrics.subspace import subspace_error
+from lowdiff.model.saved import tensors_of
 from lowdiff.run import fit
 from lowdiff.training import score_module
 
@@ -41,12 +42,12 @@ def test_the_default_network_is_several_times_as_accurate_as_the_literal_one():
 
 def test_true_errors_never_steer_training(monkeypatch):
     settings = [*TINY, "data.n=100", "data.ambient_dim=6"]
-    plain = fitted(*settings).model.record
+    plain = fitted(*settings).model
     falling = iter(range(0, -100, -1))
     monkeypatch.setattr(fit, "true_errors", lambda *_: {"score_error": next(falling)})
-    misled = fitted(*settings).model.record
-    assert misled.history[-1]["score_error"] < 0
-    assert all(torch.equal(x, misled.tensors[key]) for key, x in plain.tensors.items())
+    misled = fitted(*settings).model
+    assert misled.record.history[-1]["score_error"] < 0
+    assert all(torch.equal(x, tensors_of(misled)[key]) for key, x in tensors_of(plain).items())
 
 
 def test_held_out_loss_picks_the_weights_unless_the_last_are_asked_for():

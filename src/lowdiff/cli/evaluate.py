@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lowdiff import storage
 from lowdiff.cli.shell import Arguments, command
-from lowdiff.run.report.summary import table
+from lowdiff.run.report.summary import briefing
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -24,5 +24,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
         from lowdiff.run.job import reevaluate
 
-        print(table(reevaluate(run, out, arguments.overrides, arguments.config_dir)))
+        settings = reevaluate(run, out, arguments.overrides, arguments.config_dir)
+        print(briefing(out, settings.is_synthetic))
         print(f"Metrics: {out / storage.METRICS}\nReport:  {out / storage.REPORT}")

@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             not arguments.overrides,
             f"{' '.join(arguments.overrides)}: not a setting of this command.",
         )
-        from lowdiff.run.parts import load
+        from lowdiff.api import load
         from lowdiff.tables import Layout, check_output, read_for_filling, write_rows
 
         for each in (out, *ends):
@@ -75,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         else:
             table = read_for_filling(path, model.layout, aside=aside, **reading)
             table = replace(
-                table, values=model.rows(table.values, gaps=True).numpy().astype(table.values.dtype)
+                table, values=model.rows(table.values).numpy().astype(table.values.dtype)
             )
             settings["y"] = y or table.aside or None
             filled = model.impute(table.values, draws=draws, **settings).numpy()

@@ -32,12 +32,12 @@ def main(argv: Sequence[str] | None = None) -> None:
             _function(arguments.text("reward")),
             arguments.number("strength", 1.0, float),
         )
+        from lowdiff.api import load
         from lowdiff.errors import require_disk
-        from lowdiff.run.parts import load
         from lowdiff.tables import check_output, write_rows
 
         check_output(out, overwrite)
-        model = load(run, arguments.overrides, arguments.config_dir)
+        model = load(run, *arguments.overrides, config_dir=arguments.config_dir)
         require_disk(8 * n * model.width, out.parent, f"n={n:,}")
         blocks = model.draws(n, seed, y, reward, strength).rows()
         write_rows(out, (block.numpy() for block in blocks), n, model.layout, overwrite)

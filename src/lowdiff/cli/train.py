@@ -34,12 +34,13 @@ from omegaconf import DictConfig
 
 from lowdiff import storage
 from lowdiff.cli.shell import at_home, command, take
-from lowdiff.config import CONF, Config, check, check_overrides, compose, use_config_dir
+from lowdiff.config import Settings, compose, require_effects
 from lowdiff.config.composition import explained, quoted, saved_options
-from lowdiff.config.tree import override_key
+from lowdiff.config.keys import override_key
 from lowdiff.errors import require
-from lowdiff.run.report.summary import table
-from lowdiff.sweep.job_config import config_of, continued
+from lowdiff.parts import CONF, use_config_dir
+from lowdiff.run.report.summary import briefing
+from lowdiff.sweep.job_config import composed_settings, continued
 
 PURPOSES = {
     "data": "where the rows come from",
@@ -143,7 +144,8 @@ def _hand_over(arguments: list[str], config_dir: str | None) -> None:
         *arguments,
     ]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come to us, to be put in one line
-    with explained():
+    overrides = [each for each in arguments if "=" in each and not each.startswith("-")]
+    with explained([] if "-m" in arguments else overrides, config_dir):
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
 
 
@@ -151,43 +153,37 @@ def _hand_over(arguments: list[str], config_dir: str | None) -> None:
 def task(composed: DictConfig) -> None:
     """A single run. It ends its own failures, before Hydra can add a line to them."""
     launch = HydraConfig.get()
-    folder, config = Path(launch.runtime.output_dir), config_of(composed, launch)
-    require(
-        not config.get("study"),
-        f"experiment={config['options']['experiment']} is a study of many runs: add -m.",
-    )
-    check(config)
-    check_overrides([config], list(launch.overrides.task))
-    _complete(config, folder, "hydra.run.dir")
-    _show(folder)
+    folder = Path(launch.runtime.output_dir)
+    settings = composed_settings(composed, launch)
+    experiment = settings.run.options["experiment"]
+    require(not settings.run.study, f"experiment={experiment} is a study of many runs: add -m.")
+    require_effects([settings], list(launch.overrides.task))
+    _complete(settings, folder, "hydra.run.dir")
+    _show(folder, settings)
 
 
 def _resume(folder: Path, overrides: list[str], config_dir: str | None) -> None:
-    config = continued(folder, overrides, config_dir)
+    settings = continued(folder, overrides, config_dir)
     if storage.is_finished(folder):
         print(f"{folder} is already finished.")
     else:
-        _complete(config, folder, None)
-    _show(folder)
+        _complete(settings, folder, None)
+    _show(folder, settings)
 
 
-def _complete(config: Config, folder: Path, key: str | None) -> None:
-    with storage.claimed(folder, config, key):
+def _complete(settings: Settings, folder: Path, key: str | None) -> None:
+    with storage.claimed(folder, settings.config(), key):
         from lowdiff.run import job
 
         try:
-            job.complete(config, folder)
+            job.complete(settings, folder)
         except KeyboardInterrupt:
             print(f"To continue: lowdiff-train {shlex.quote(f'resume={folder}')}", file=sys.stderr)
             raise
 
 
-def _show(folder: Path) -> None:
-    print(
-        *storage.read_json(folder / storage.FACTS)["notes"],
-        table(storage.read_json(folder / storage.METRICS)),
-        sep="\n",
-    )
-    print(f"Run folder: {folder}")
+def _show(folder: Path, settings: Settings) -> None:
+    notes = storage.read_json(folder / storage.FACTS)["notes"]
+    print(*notes, briefing(folder, settings.is_synthetic), f"Run folder: {folder}", sep="\n")
     if (folder / storage.REPORT).exists():
         print(f"Report:     {folder / storage.REPORT}")

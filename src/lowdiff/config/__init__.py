@@ -1,22 +1,22 @@
-"""Composing, checking and instantiating conf/. A config is a plain nested dict; nothing here imports torch."""
+"""From conf/ and overrides to typed settings. Nothing here imports torch.
 
-from lowdiff.config.composition import CONF, GROUPS, compose, plain, restore, use_config_dir
-from lowdiff.config.settings import check, check_overrides
-from lowdiff.config.targets import bind, build
-from lowdiff.config.tree import Config, leaves, training_settings
+composition   Hydra composes a `Config`, of plain values, or restores a saved one
+settings      `Settings` is its checked and frozen form, which the rest of the code is given
+keys          dotted keys, and the one table of what each affects
+"""
+
+from lowdiff.config.composition import GROUPS, compose, plain, restore, settings_of
+from lowdiff.config.keys import Config, leaves
+from lowdiff.config.settings import Settings, require_effects
 
 __all__ = [
-    "CONF",
     "GROUPS",
     "Config",
-    "bind",
-    "build",
-    "check",
-    "check_overrides",
+    "Settings",
     "compose",
     "leaves",
     "plain",
+    "require_effects",
     "restore",
-    "training_settings",
-    "use_config_dir",
+    "settings_of",
 ]

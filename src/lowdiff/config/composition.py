@@ -2,39 +2,27 @@
 
 import difflib
 import re
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from lowdiff.config.tree import Config, leaves, override_key, put, requested, under, values
-from lowdiff.errors import InputError, require
+from lowdiff.config.keys import Config, leaves, override_key, requested, under, updated, values
+from lowdiff.config.settings import Settings, require_effects
+from lowdiff.errors import InputError
+from lowdiff.parts import CONF, is_global, option_file, option_name, use_config_dir
 from lowdiff.storage import FORMAT_VERSION
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 GROUPS = ("data", "latent", "size", "network", "loss", "schedule", "sampler", "metrics", "logger")
-
-
-def use_config_dir(config_dir: str | Path) -> Path:
-    """Make the Python files in a user's config folder importable, and refuse options that would be hidden."""
-    folder = Path(config_dir).resolve()
-    require(folder.is_dir(), f"The config folder {folder} does not exist.")
-    for path in folder.glob("*/*.yaml"):
-        hidden = (CONF / path.relative_to(folder)).exists()
-        require(
-            not hidden, f"{path} has the name of a built-in option and would be ignored. Rename it."
-        )
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    return folder
 
 
 def quoted(text: str | Path) -> str:
@@ -54,41 +42,71 @@ def plain(config: DictConfig, choices: Mapping[str, str | None]) -> Config:
 
 def compose(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Config:
     """The config for these overrides. This also works inside another Hydra app."""
-    search = (
-        [f"hydra.searchpath=[{quoted(f'file://{use_config_dir(config_dir)}')}]"]
-        if config_dir
-        else []
-    )
-    outer = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
-    try:
-        with explained(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            config = hydra.compose("config", [*search, *overrides], return_hydra_config=True)
-    finally:
-        GlobalHydra.instance().hydra = outer
+    with explained(overrides, config_dir):
+        config = _composed(overrides, config_dir)
     return plain(config, config.hydra.runtime.choices)
+
+
+def settings_of(overrides: Sequence[str], config_dir: str | Path | None = None) -> Settings:
+    """The checked settings for these overrides, each of which must have an effect."""
+    settings = Settings.of(compose(overrides, config_dir))
+    require_effects([settings], overrides)
+    return settings
+
+
+def _composed(overrides: Sequence[str], config_dir: str | Path | None) -> DictConfig:
+    """Hydra keeps its app and its version base in singletons, which are put back as they were."""
+    if config_dir:
+        folder = quoted(f"file://{use_config_dir(config_dir)}")
+        overrides = [f"hydra.searchpath=[{folder}]", *overrides]
+    app = GlobalHydra.instance()
+    version = VersionBase.instance()
+    before = app.hydra, version.version_base
+    app.clear()
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            return hydra.compose("config", list(overrides), return_hydra_config=True)
+    finally:
+        GlobalHydra.instance().hydra, VersionBase.instance().version_base = before
+
+
+def absent_keys(overrides: Sequence[str], config_dir: str | Path | None = None) -> list[str]:
+    """The keys that these overrides set, and that the options which they choose do not have."""
+    chosen = [each for each in overrides if each.startswith("+") or _is_group(each, config_dir)]
+    known = leaves(OmegaConf.to_container(_composed(chosen, config_dir)))  # type: ignore[arg-type]
+    plain = (
+        override_key(each) for each in overrides if each not in chosen and each[:1] not in "~-"
+    )
+    return [key for key in plain if not under(key, "hydra") and not _lies_in(key, known)]
+
+
+def _is_group(override: str, config_dir: str | Path | None) -> bool:
+    key = override_key(override)
+    return "/" not in key and any(
+        (Path(root) / key).is_dir() for root in (CONF, config_dir) if root
+    )
+
+
+def _lies_in(key: str, known: Config) -> bool:
+    """Whether the key is a value, a section, or an item of a list."""
+    inside = (under(key, name) and isinstance(value, list) for name, value in known.items())
+    return key.startswith("hydra/") or any(under(name, key) for name in known) or any(inside)
 
 
 def saved_options(
     saved: Config, config_dir: str | Path | None, needed: Sequence[str] = GROUPS
 ) -> list[str]:
-    """Overrides that choose a saved run's options. An unknown option outside `needed` is passed over."""
+    """Overrides that choose a saved run's options. An unknown one outside `needed` is passed over."""
     chosen = []
     for group in GROUPS:
-        name = str(saved["options"].get(group))
-        require(
-            re.fullmatch(r"\w[\w-]*", name),
-            f"The run names a {group} option {name!r}, which is no name.",
-        )
-        if any(
-            (Path(root) / group / f"{name}.yaml").is_file() for root in (CONF, config_dir) if root
-        ):
-            chosen.append(f"{group}={name}")
+        name = option_name(saved, group)
+        try:
+            option_file(group, name, config_dir)
+        except InputError:
+            if group in needed:
+                raise
         else:
-            advice = "Name its config folder with --config-dir, or config_dir= in Python."
-            require(
-                group not in needed, f"The run uses {group}={name}, which is not built in. {advice}"
-            )
+            chosen.append(f"{group}={name}")
     return chosen
 
 
@@ -113,65 +131,69 @@ def restore(
     kept = requested(saved) if rederive else values(saved)
     if "data.latent_dim" in keys and kept["model.latent_dim"] == kept.get("data.latent_dim"):
         del kept["model.latent_dim"]  # it follows the data's
-    for key, value in kept.items():
-        untouched = key in defaults and defaults[key] == value  # so a new option may set it
-        if not untouched and not under(key, *replaced, *(k for k in keys if k not in GROUPS)):
-            put(config, key, value)
+    overridden = [*replaced, *(key for key in keys if key not in GROUPS)]
+    kept = {
+        key: value
+        for key, value in kept.items()
+        # A value that the run left at its default may be set by a new option.
+        if not under(key, *overridden) and (key not in defaults or defaults[key] != value)
+    }
     if not rederive:
-        config |= {
+        kept |= {
             key: saved[key] for key in ("requested", "data_fingerprint", "study") if key in saved
         }
-        config["options"]["experiment"] = saved["options"].get("experiment")
-    return config
+        kept["options.experiment"] = saved["options"].get("experiment")
+    return updated(config, kept)
 
 
 @contextmanager
-def explained() -> Iterator[None]:
-    """Turn Hydra's and OmegaConf's errors into one line that says what to type."""
+def explained(
+    overrides: Sequence[str] = (), config_dir: str | Path | None = None
+) -> Iterator[None]:
+    """Turn Hydra's and OmegaConf's errors, under these overrides, into one line that says what to type."""
     try:
         yield
     except OverrideParseException as error:
-        key = override_key(error.override)
         raise InputError(
-            f"Cannot read the setting {error.override!r}. Write key=value, and quote a value with spaces, "
-            f"commas, accents or = twice, like this: \"{key}='a, b'\""
+            f"Cannot read the setting {error.override!r}. Write key=value, and quote a value with "
+            f"spaces, commas, accents or = twice, like this: \"{override_key(error.override)}='a, b'\""
         ) from error
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise InputError(
-            f"{group}={name} is not an option. Choose from: {', '.join(error.options or [])}."
-        ) from error
+        options = ", ".join(error.options or [])
+        raise InputError(f"{group}={name} is not an option. Choose from: {options}.") from error
     except (HydraException, OmegaConfBaseException) as error:
-        if unknown := re.match(r"Could not override '([^']+)'", str(error)):
-            raise unknown_key(unknown[1]) from error
-        if ambiguous := re.match(r"Ambiguous value for argument '([^=]+)=", str(error)):
-            raise InputError(
-                f"{ambiguous[1]} has commas. Write [a,b] for a list, add -m to sweep over the values, or quote "
-                f"text twice, like this: \"{ambiguous[1]}='a, b'\""
-            ) from error
-        raise InputError(" ".join(str(error).split())) from error
+        raise _cause(overrides, config_dir) or InputError(" ".join(str(error).split())) from error
+
+
+def _cause(overrides: Sequence[str], config_dir: str | Path | None) -> InputError | None:
+    """The first override that sweeps where it may not, or that names an absent key."""
+    with suppress(HydraException, OmegaConfBaseException):
+        for each in OverridesParser.create().parse_overrides(list(overrides)):
+            if each.is_sweep_override():
+                return InputError(
+                    f"{each.key_or_group} has commas. Write [a,b] for a list, add -m to sweep over "
+                    f"the values, or quote text twice, like this: \"{each.key_or_group}='a, b'\""
+                )
+        return next(map(unknown_key, absent_keys(overrides, config_dir)), None)
+    return None
 
 
 def unknown_key(key: str) -> InputError:
-    """The error for a key that the chosen options lack, naming the options that have it, or a near key."""
+    """The error for a key that the chosen options lack. It names those that have it, or a near key."""
     owners: dict[str, list[str]] = {name: [] for name in (*GROUPS, "experiment")}
-    for path in [
-        CONF / "config.yaml",
-        *(path for group in GROUPS for path in sorted((CONF / group).glob("*.yaml"))),
-    ]:
+    options = [path for group in GROUPS for path in sorted((CONF / group).glob("*.yaml"))]
+    for path in [CONF / "config.yaml", *options]:
         group = path.parent.name
-        is_global = path.parent == CONF or path.read_text().startswith("# @package _global_")
-        tree: Config = OmegaConf.to_container(OmegaConf.load(path))  # type: ignore[assignment]
-        for name in leaves(tree, "" if is_global else f"{group}."):
+        prefix = "" if path.parent == CONF or is_global(path) else f"{group}."
+        for name in leaves(yaml.safe_load(path.read_bytes()), prefix):
             owners.setdefault(name, []).append(f"{group}={path.stem}")
     if owners.get(key):
         return InputError(f"{key} would be ignored: it applies only to {', '.join(owners[key])}.")
-    near = [name for name in owners if name.endswith(f".{key}")] or difflib.get_close_matches(
-        key, owners, 1
-    )
-    return InputError(
-        f"{key} is not a setting." + (f" Did you mean {' or '.join(near)}?" if near else "")
-    )
+    near = [name for name in owners if name.endswith(f".{key}")]
+    near = near or difflib.get_close_matches(key, owners, 1)
+    hint = f" Did you mean {' or '.join(near)}?" if near else ""
+    return InputError(f"{key} is not a setting.{hint}")
 
 
 def as_overrides(settings: Mapping[str, Any]) -> list[str]:
@@ -180,12 +202,8 @@ def as_overrides(settings: Mapping[str, Any]) -> list[str]:
     def spelt(value: Any) -> str:
         if isinstance(value, list | tuple):
             return f"[{','.join(map(spelt, value))}]"
-        return (
-            "null"
-            if value is None
-            else quoted(value)
-            if isinstance(value, str | Path)
-            else str(value)
-        )
+        if isinstance(value, str | Path):
+            return quoted(value)
+        return "null" if value is None else str(value)
 
     return [f"{key}={spelt(value)}" for key, value in leaves(dict(settings)).items()]

@@ -1,60 +1,77 @@
-"""Checks that stop a bad config before any work starts."""
+"""The settings of one run, typed and frozen. Making them stops a bad config before any work."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from lowdiff.config.targets import named
-from lowdiff.config.tree import BOOKKEEPING, Config, leaves, override_key, under
+from lowdiff.config import keys
+from lowdiff.config.keys import Affects, Config, affects, leaves, override_key, under, updated
 from lowdiff.errors import require
+from lowdiff.parts import Part, named
 
-Auto = Literal["auto"]
-Time = Annotated[
-    float, Field(ge=1e-6, le=60)
-]  # beyond these, float32 holds neither (f - u) / h nor alpha^2
+T = TypeVar("T")
+if TYPE_CHECKING:  # `run.auto.resolve` has replaced each "auto" before anything reads the value
+    OrAuto = Annotated[T, "auto"]
+else:
+    OrAuto = Union[T, Literal["auto"]]  # noqa: UP007
+
+# Beyond these times, float32 holds neither (f - u) / h nor alpha^2.
+Time = Annotated[float, Field(ge=1e-6, le=60)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True
+    )
 
 
-class Top(Section):
+class RunSettings(Section):
+    """The keys at the top of the config."""
+
     seed: int
     threads: Annotated[int, Field(ge=1, le=1024)]
     report: bool
+    rerun: str | None = None
+    reuse: str | None = None
+    format_version: int
+    options: dict[str, str | None]  # the name of each group's option
+    requested: list[str] = []  # the keys that were `auto`
+    data_fingerprint: str | None = None
+    study: dict[str, Any] | None = None
 
 
-class Model(Section):
+class ModelSettings(Section):
     latent_dim: PositiveInt | Literal["auto", "all"]
     init: Literal["random", "pca"]
     basis_steps: PositiveInt
 
 
-class Trainer(Section):
-    max_steps: PositiveInt | Auto
-    batch_size: Annotated[int, Field(ge=32, multiple_of=32)] | Auto
+class TrainerSettings(Section):
+    max_steps: OrAuto[PositiveInt]
+    batch_size: OrAuto[Annotated[int, Field(ge=32, multiple_of=32)]]
     lr: PositiveFloat
-    weight_decay: NonNegativeFloat | Auto
-    held_out: Annotated[float, Field(ge=0, le=0.5)] | Auto
+    weight_decay: OrAuto[NonNegativeFloat]
+    held_out: OrAuto[Annotated[float, Field(ge=0, le=0.5)]]
     keep: Literal["best", "last"]
     checks: Annotated[int, Field(ge=1, le=10_000)]
     checkpoint_seconds: NonNegativeFloat
     accelerator: Literal["cpu", "cuda", "gpu", "auto"]
 
 
-class Lipschitz(Section):
+class LipschitzSettings(Section):
     strength: NonNegativeFloat
     gamma: NonNegativeFloat
     gamma_t: NonNegativeFloat
-    in_z: NonNegativeFloat | Auto
+    in_z: OrAuto[NonNegativeFloat]
     in_t: NonNegativeFloat
     curvature: NonNegativeFloat
 
 
-class Samples(Section):
+class SamplesSettings(Section):
     n: PositiveInt
 
 
@@ -65,14 +82,14 @@ class SizeTheory(Section):
     max_width: PositiveInt
 
 
-class Size(Section):
-    L: Annotated[int, Field(ge=2, le=200)] | Auto
-    M: PositiveInt | Auto
-    J: PositiveInt | Auto | None
-    K: PositiveFloat | Auto | None
-    kappa: PositiveFloat | Auto | None
-    gamma: PositiveFloat | Auto | None
-    gamma_t: PositiveFloat | Auto | None
+class SizeSettings(Section):
+    L: OrAuto[Annotated[int, Field(ge=2, le=200)]]
+    M: OrAuto[PositiveInt]
+    J: OrAuto[PositiveInt] | None
+    K: OrAuto[PositiveFloat] | None
+    kappa: OrAuto[PositiveFloat] | None
+    gamma: OrAuto[PositiveFloat] | None
+    gamma_t: OrAuto[PositiveFloat] | None
     theory: SizeTheory | None = None
 
 
@@ -82,14 +99,14 @@ class ScheduleTheory(Section):
     eta_constant: PositiveFloat
 
 
-class Schedule(Section):
-    t0: Time | Auto
-    T: Time | Auto
-    eta: PositiveFloat | Auto | None
+class ScheduleSettings(Section):
+    t0: OrAuto[Time]
+    T: OrAuto[Time]
+    eta: OrAuto[PositiveFloat] | None
     theory: ScheduleTheory | None = None
 
 
-class Logger(Section):
+class LoggerSettings(Section):
     wandb: bool
     project: str = "lowdiff"
     entity: str | None = None
@@ -97,91 +114,126 @@ class Logger(Section):
     upload_data: bool = False
 
 
-SECTIONS: dict[str, type[Section]] = {
-    section.__name__.lower(): section
-    for section in (Model, Trainer, Lipschitz, Samples, Size, Schedule, Logger)
-}
-BUILT = ("data", "latent", "network", "loss", "sampler", "metrics")
-"""These name a `_target_`, whose signature checks their values when it is built."""
+@dataclass(frozen=True)
+class Settings:
+    """A `Part`'s values are checked when it is built, by its target's annotations."""
+
+    run: RunSettings
+    model: ModelSettings
+    trainer: TrainerSettings
+    lipschitz: LipschitzSettings
+    samples: SamplesSettings
+    size: SizeSettings
+    schedule: ScheduleSettings
+    logger: LoggerSettings
+    data: Part
+    latent: Part
+    network: Part
+    loss: Part
+    sampler: Part
+    metrics: Mapping[str, Part | None]
+
+    @classmethod
+    def of(cls, config: Config) -> "Settings":
+        for key, value in leaves(config).items():
+            finite = not isinstance(value, float) or math.isfinite(value)
+            require(finite, f"{key} must be finite, not {value}.")
+        kinds: dict[str, Any] = {field.name: field.type for field in fields(cls)[1:]}
+        with named(""):
+            run = RunSettings(**{key: value for key, value in config.items() if key not in kinds})
+        for name in kinds:
+            advice = f"set its keys, as in {name}.KEY=VALUE"
+            require(isinstance(config.get(name), dict), f"{name} is a section: {advice}.")
+        if (path := config["data"].get("path")) is not None:  # so that any folder can resume
+            config = updated(config, {"data.path": str(Path(str(path)).expanduser().absolute())})
+        settings = cls(run, *(_section(name, kind, config[name]) for name, kind in kinds.items()))
+        settings._require_consistent()
+        return settings
+
+    def config(self) -> Config:
+        """As plain values, which is what a run's folder keeps."""
+        config = self.run.model_dump(exclude_unset=True)
+        for field in fields(self)[1:-1]:
+            own = getattr(self, field.name)
+            is_part = isinstance(own, Part)
+            config[field.name] = own.node() if is_part else own.model_dump(exclude_unset=True)
+        metrics = {name: part.node() if part else None for name, part in self.metrics.items()}
+        return config | {"metrics": metrics}
+
+    def with_values(self, changes: dict[str, Any]) -> "Settings":
+        """A copy with these values at their dotted keys."""
+        return Settings.of(updated(self.config(), changes))
+
+    def parts(self, group: str) -> Part:
+        return getattr(self, group)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.network.target is None
+
+    @property
+    def is_synthetic(self) -> bool:
+        return "latent_dim" in self.data.values
+
+    def of_training(self) -> dict[str, Any]:
+        """All that decides the trained weights, but for the rows of a file."""
+        options = {name: self.run.options[name] for name in ("data", "latent", "network", "loss")}
+        asked = keys.requested(self.config())
+        return options | {key: value for key, value in asked.items() if keys.changes_weights(key)}
+
+    def _require_consistent(self) -> None:
+        for group, section in (("size", self.size), ("schedule", self.schedule)):
+            for key, value in section:
+                derivable = section.theory or key == "M"
+                require(value != "auto" or derivable, f"{group}.{key}=auto needs {group}=theory.")
+        chosen = "project" in self.logger.model_fields_set
+        require(chosen or not self.logger.wandb, "To mirror a run, choose logger=wandb.")
+        times = self.schedule
+        if "auto" not in (times.t0, times.T):
+            span = times.T - times.t0
+            require(span > 0, f"schedule.t0={times.t0:g} must be below schedule.T={times.T:g}.")
+            fits = not isinstance(times.eta, float) or times.eta <= span * (1 + 1e-12)
+            require(fits, f"schedule.eta={times.eta} must not exceed T - t0 = {span:g}.")
+
+    def why_ignored(self, key: str) -> str | None:
+        """Why the key has no effect under these settings, if it has none."""
+        if self.is_exact and affects(key) == Affects.TRAINING:
+            return "network=exact is not trained"
+        if under(key, "latent") and not self.is_synthetic:
+            return f"data={self.run.options['data']} has no latent to choose"
+        if key in ("model.init", "model.basis_steps") and self.model.latent_dim == "all":
+            return "with all columns there is no V"
+        if key == "model.basis_steps" and self.model.init == "pca":
+            return "model.init=pca keeps V fixed"
+        if under(key, "lipschitz") and key != "lipschitz.strength" and not self.lipschitz.strength:
+            return "lipschitz.strength=0 turns the penalty off"
+        if key == "sampler.steps" and self.schedule.eta is not None:
+            return "schedule.eta sets the number of steps"
+        return None
 
 
-def check(config: Config) -> None:
-    """Check the values, and put them in their proper types."""
-    for key, value in leaves(config).items():
-        require(
-            not isinstance(value, float) or math.isfinite(value),
-            f"{key} must be finite, not {value}.",
-        )
-    with named(""):
-        top = {
-            key: value
-            for key, value in config.items()
-            if key not in (*SECTIONS, *BUILT, *BOOKKEEPING)
-        }
-        config |= Top(**top).model_dump()
-    for name in (*SECTIONS, *BUILT):
-        require(
-            isinstance(config.get(name), dict),
-            f"{name} is a section: set its keys, as in {name}.KEY=VALUE.",
-        )
-    for name, section in SECTIONS.items():
-        with named(name):
-            config[name] = section(**config[name]).model_dump(exclude_unset=True)
-    for group in ("size", "schedule"):
-        for key, value in config[group].items():
-            derivable = "theory" in config[group] or key == "M"
-            require(value != "auto" or derivable, f"{group}.{key}=auto needs {group}=theory.")
-    if config["data"].get("path") is not None:  # so that resuming works from any folder
-        config["data"]["path"] = str(Path(str(config["data"]["path"])).expanduser().absolute())
-    require(
-        "project" in config["logger"] or not config["logger"]["wandb"],
-        "To mirror a run, choose logger=wandb.",
-    )
-    t0, T, eta = (config["schedule"][key] for key in ("t0", "T", "eta"))
-    if "auto" not in (t0, T):
-        require(t0 < T, f"schedule.t0={t0:g} must be below schedule.T={T:g}.")
-        fits = eta in (None, "auto") or eta <= (T - t0) * (1 + 1e-12)
-        require(fits, f"schedule.eta={eta} must not exceed T - t0 = {T - t0:g}.")
+def _section(name: str, kind: Any, node: Config) -> Any:
+    if kind is Part:
+        return Part.of(name, node)
+    if name == "metrics":
+        return {own: _metric(f"metrics.{own}", each) for own, each in node.items()}
+    with named(name):
+        return kind(**node)
 
 
-def check_overrides(configs: Sequence[Config], overrides: Sequence[str]) -> None:
-    """Refuse an override that has no effect on any of these configs: one run's, or those of a sweep's jobs."""
+def _metric(key: str, node: Any) -> Part | None:
+    if node is None:
+        return None
+    advice = "a section with a _target_, or null to leave it out"
+    require(isinstance(node, dict), f"{key} must be {advice}.")
+    # A metric is a function that is called later, which is what `_partial_` asks for.
+    return Part.of(key, {name: value for name, value in node.items() if name != "_partial_"})
+
+
+def require_effects(runs: Sequence[Settings], overrides: Sequence[str]) -> None:
+    """Refuse an override that has no effect on any of these runs: one, or the jobs of a sweep."""
     for key in map(override_key, overrides):
-        require(
-            "_target_" not in key,
-            f"{key} cannot be overridden. Give the class a YAML file of its own.",
-        )
-        reasons = [_why_ignored(config, key) for config in configs]
+        advice = "Give the class a YAML file of its own."
+        require("_target_" not in key, f"{key} cannot be overridden. {advice}")
+        reasons = [settings.why_ignored(key) for settings in runs]
         require(not all(reasons), f"{key} would be ignored: {reasons[0]}.")
-
-
-def _why_ignored(config: Config, key: str) -> str | None:
-    data, model = config["data"], config["model"]
-    steps = ("lr", "weight_decay", "batch_size", "max_steps", "keep", "checks")
-    fitting = ("model", "size", "loss", "lipschitz", *(f"trainer.{name}" for name in steps))
-    penalty = [f"lipschitz.{name}" for name in Lipschitz.model_fields if name != "strength"]
-    rules = [
-        (
-            "latent_dim" not in data,
-            ["latent"],
-            f"data={config['options']['data']} has no latent to choose",
-        ),
-        (config["network"]["_target_"] is None, fitting, "network=exact is not trained"),
-        (
-            model["latent_dim"] == "all",
-            ["model.init", "model.basis_steps"],
-            "with all columns there is no V",
-        ),
-        (model["init"] == "pca", ["model.basis_steps"], "model.init=pca keeps V fixed"),
-        (
-            config["lipschitz"]["strength"] == 0,
-            penalty,
-            "lipschitz.strength=0 turns the penalty off",
-        ),
-        (
-            config["schedule"]["eta"] is not None,
-            ["sampler.steps"],
-            "schedule.eta sets the number of steps",
-        ),
-    ]
-    return next((reason for applies, keys, reason in rules if applies and under(key, *keys)), None)

@@ -13,6 +13,7 @@ from lowdiff.errors import require, require_memory
 from lowdiff.latents import Latent
 from lowdiff.latents.truth import Truth
 from lowdiff.linalg import random_basis
+from lowdiff.parts import Part
 from lowdiff.preprocessing.labels import as_labels
 from lowdiff.rng import stream
 from lowdiff.tables import Layout, read_table
@@ -22,6 +23,7 @@ Names = list[str | int] | str | int | None
 
 class Source(ABC):
     truth: Truth | None = None
+    public = False  # pictures of its rows may be uploaded
 
     @abstractmethod
     def load(self) -> Dataset: ...
@@ -120,6 +122,8 @@ class File(Source):
 
 
 class Digits(Source):
+    public = True
+
     def __init__(
         self, normalize: bool, condition: Literal["digit"] | list[Literal["digit"]] | None
     ) -> None:
@@ -131,6 +135,15 @@ class Digits(Source):
         rows, digit = load_digits(return_X_y=True)
         labels = as_labels({"digit": digit} if self.condition else {}, len(rows), None)
         return Dataset(torch.tensor(rows), Layout(None, None, [8, 8]), self.normalize, labels)
+
+
+def build_source(
+    data: Part, latent: Part, seed: int, rows: Any = None, y: dict[str, Any] | None = None
+) -> Source:
+    def law(dim: int, generator: torch.Generator) -> Latent:
+        return latent.build(dim=dim, generator=generator)
+
+    return data.build(seed=seed, latent=law, rows=rows, y=y)
 
 
 def _listed(names: Names) -> list[str | int]:

@@ -9,6 +9,7 @@ import torch
 from annotated_types import Interval
 from torch import Tensor
 
+from lowdiff.data import Source
 from lowdiff.latents import GaussianMixture
 from lowdiff.latents.truth import Truth
 from lowdiff.linalg import polar
@@ -23,6 +24,16 @@ Count = Annotated[int, Interval(ge=2, le=1_000_000)]
 SmallCount = Annotated[int, Interval(ge=2, le=10_000)]  # for what costs its square
 
 
+class Skipped(Exception):
+    """A metric cannot be had for this case. The run gives the reason and goes on."""
+
+
+def skip_above(case: "Case", most: int) -> None:
+    """For a metric whose cost grows fast with the latent dimension."""
+    if (d := len(case.model.spread)) > most:
+        raise Skipped(f"d = {d} exceeds {most}")
+
+
 @dataclass(frozen=True)
 class Case:
     """A model and what it can be held against."""
@@ -31,6 +42,7 @@ class Case:
     seed: int
     truth: Truth | None
     reference: Callable[[], dict[str, Tensor]]  # gives `rows`; called only if a metric asks
+    source: Source | None = None
     _batches: list[Tensor] = field(
         default_factory=list, init=False
     )  # of latents, shared between metrics

@@ -4,7 +4,7 @@ import torch
 
 from lowdiff import theory
 from lowdiff.linalg import jacobians, largest_norm
-from lowdiff.metrics.case import Case, Count, Values
+from lowdiff.metrics.case import Case, Count, Values, skip_above
 from lowdiff.networks import Trained
 from lowdiff.process import diffuse
 from lowdiff.rng import derive
@@ -13,8 +13,7 @@ from lowdiff.rng import derive
 def lipschitz(case: Case, draws: Count) -> Values:
     """The largest slopes of f in z and in t over diffused latents, and bounds that hold everywhere."""
     model, d = case.model, len(case.model.form.mean)
-    if d > 256:  # a Jacobian takes d backward passes
-        return {}
+    skip_above(case, 256)  # a Jacobian takes d backward passes
     n = max(32, min(draws, 4 * draws // d))
     drawn = model.draws(min(n, 512), derive(case.seed, "lipschitz"))
     index = torch.arange(n) % drawn.n

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lowdiff.linalg import block_rows, principal_axes
-from lowdiff.metrics.case import Case, Values
+from lowdiff.metrics.case import Case, Skipped, Values
 from lowdiff.metrics.distances import neighbours
 from lowdiff.rng import derive
 from lowdiff.samplers import orthogonal_variance
@@ -45,7 +45,7 @@ def two_sample(case: Case) -> Values:
     plain, generator, seed = case.plain, case.stream("two_sample"), derive(case.seed, "classifier")
     train, held = (plain.standard(case.rows[name]) for name in ("train", "held"))
     if min(len(held), len(train)) < FEWEST_HELD_OUT:
-        return {}
+        raise Skipped(f"it needs {FEWEST_HELD_OUT} held-out rows")
     missing, unseen = train.isnan(), min(1024, max(256, block_rows(train.shape[1])))
     extent = train.nan_to_num().amax(0) - train.nan_to_num().amin(0)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lowdiff.inference.smc import Effort
 from lowdiff.metrics.baselines import log_ratio
-from lowdiff.metrics.case import Case, SmallCount, Values
+from lowdiff.metrics.case import Case, Skipped, SmallCount, Values, skip_above
 from lowdiff.model import posterior
 from lowdiff.rng import derive
 
@@ -21,8 +21,7 @@ def imputation(case: Case, rows: SmallCount, draws: SmallCount) -> Values:
     """
     width, generator = case.model.width, case.stream("hidden")
     true = case.rows["held"][: max(1, min(rows, 2**22 // (draws * width)))].double()
-    if len(case.model.form.mean) > 128:
-        return {}
+    skip_above(case, 128)
     scattered = torch.rand(true.shape, generator=generator) < 0.5
     block = (
         torch.arange(width) - torch.randint(width, (len(true), 1), generator=generator)
@@ -85,8 +84,9 @@ def _fills(case: Case, rows: Tensor, hidden: Tensor, draws: int) -> Values:
 def likelihood(case: Case, rows: SmallCount) -> Values:
     """The median log probability of held-out rows, beside the classical fits', which are given no labels."""
     held, model = case.rows["held"][:rows].double(), case.model
-    if not len(held) or len(model.form.mean) > 128:
-        return {}
+    skip_above(case, 128)
+    if not len(held):
+        raise Skipped("no row was held out")
     labels = case.rows.get("held_labels")
     ratios = {f"log_prob_{name}": log_ratio(fit) for name, fit in case.classical.items()}
     ratios["log_prob"] = posterior.model_log_ratio(

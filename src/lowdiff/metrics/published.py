@@ -5,7 +5,6 @@ import warnings
 import torch
 from torch import Tensor
 
-from lowdiff.config import build
 from lowdiff.data.factors import FactorModel
 from lowdiff.errors import require
 from lowdiff.linalg import complement, principal_axes
@@ -23,8 +22,9 @@ def covariance_ratio(case: Case, draws: Count, repeats: SmallCount) -> Values:
     """
     from sklearn.decomposition import FactorAnalysis
 
-    source = build(case.model.record.config["data"], "data", seed=case.seed)
+    source = case.source
     require(isinstance(source, FactorModel), "The covariance ratio needs data=factors.")
+    assert isinstance(source, FactorModel)
     rows, true, generator = source.load().rows, source.loadings, case.stream("covariance")
 
     def error(x: Tensor) -> float:

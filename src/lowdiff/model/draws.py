@@ -4,18 +4,17 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from lowdiff.errors import require
 from lowdiff.inference.guidance import Reward, guided
 from lowdiff.linalg import block_rows
+from lowdiff.model.law import Law
+from lowdiff.preprocessing.equations import Equations
 from lowdiff.rng import stream
 from lowdiff.samplers import Step, orthogonal_variance
-
-if TYPE_CHECKING:
-    from lowdiff.model.model import Model
 
 BATCH = 2048
 
@@ -24,7 +23,7 @@ BATCH = 2048
 class Draws:
     """Each batch of latents is a function of the seed and its number. Only `rows` touches D."""
 
-    model: "Model"
+    law: Law
     n: int
     seed: int
     labels: Tensor | None
@@ -37,25 +36,45 @@ class Draws:
 
     @cached_property
     def plan(self) -> list[Step]:
-        return self.model.sampler.plan(self.model.schedule)
+        return self.law.sampler.plan(self.law.schedule)
 
     @torch.no_grad()
     def latents(self, batch: int, device: torch.device | str = "cpu") -> Tensor:
         start, stop = batch * BATCH, min(self.n, (batch + 1) * BATCH)
-        form = self.model.given(None if self.labels is None else self.labels[start:stop].to(device))
+        form = self.law.given(None if self.labels is None else self.labels[start:stop].to(device))
         if self.reward:
             form = replace(form, denoiser=guided(form.denoiser, self.reward, self.strength))
         generator = stream(self.seed, "latents", batch, device=device)
         dtype = torch.float64 if self.reward else torch.float32
-        return self.model.sampler.latents(form, self.plan, stop - start, generator, dtype)
+        return self.law.sampler.latents(form, self.plan, stop - start, generator, dtype)
 
     def standard_rows(self, latents: Iterable[Tensor] | None = None) -> Iterator[Tensor]:
         """Blocks of rows y (b, m) in the model's units, from these batches of latents or from its own."""
         variance, generator = orthogonal_variance(self.plan), stream(self.seed, "orthogonal")
         for batch in map(self.latents, range(self.batches)) if latents is None else latents:
-            for u in batch.to(self.model.dtype).split(block_rows(8 * self.model.width)):
-                yield self.model.form.lift(u * self.model.spread.to(u), variance, generator)
+            for u in batch.to(self.law.dtype).split(block_rows(8 * self.law.width)):
+                yield self.law.form.lift(u * self.law.spread.to(u), variance, generator)
 
     def rows(self, latents: Iterable[Tensor] | None = None) -> Iterator[Tensor]:
         """The same blocks as rows x (b, D) in the data's units."""
-        return map(self.model.transform.decode, self.standard_rows(latents))
+        return map(self.law.transform.decode, self.standard_rows(latents))
+
+
+def reward_of_latents(law: Law, reward: Reward, features: Tensor | None) -> Reward:
+    """A reward of rows, or of rows @ features, as one of the latents."""
+    directions = law.spread[:, None] * law.form.basis.T
+    if features is None:
+        return lambda z: reward(law.transform.smooth(z @ directions).to(law.dtype))
+    fits = features.ndim in (1, 2) and len(features) == law.width
+    require(fits, f"features must have shape ({law.width}, k).")
+
+    def measured(z: Tensor) -> Tensor:
+        return law.transform.smooth(z @ directions) @ features
+
+    matrix = features.reshape(law.width, -1).T
+    variances = torch.ones_like(directions[0])
+    if not Equations.of(law.transform, matrix, 0 * matrix[:, 0], variances).is_linear:
+        return lambda z: reward(measured(z).to(law.dtype))
+    origin = measured(0 * law.spread[None])
+    slopes = measured(torch.diag(torch.ones_like(law.spread))) - origin
+    return lambda z: reward((origin + z @ slopes).to(law.dtype))

@@ -2,8 +2,9 @@
 
 import math
 import secrets
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -15,47 +16,36 @@ from torch import Tensor
 from lowdiff import storage
 from lowdiff.errors import InputError, require, require_memory
 from lowdiff.inference.guidance import Reward
-from lowdiff.inference.observations import Reference
-from lowdiff.inference.smc import Chain, Effort
+from lowdiff.inference.smc import Effort
 from lowdiff.linalg import block_rows, large_empty, orthonormalize
-from lowdiff.model import posterior
-from lowdiff.model.draws import BATCH, Draws
+from lowdiff.model import posterior, saved
+from lowdiff.model.draws import BATCH, Draws, reward_of_latents
+from lowdiff.model.law import Law
 from lowdiff.model.record import Record
-from lowdiff.preprocessing.equations import Equations
-from lowdiff.preprocessing.labels import Conditions
-from lowdiff.preprocessing.transform import ColumnTransform, Transform
-from lowdiff.process import Schedule
-from lowdiff.rng import stream
-from lowdiff.samplers import Multistep, Sampler
-from lowdiff.score import Score
-from lowdiff.tables import Layout
+from lowdiff.parts import Part
+from lowdiff.preprocessing.transform import ColumnTransform
+from lowdiff.samplers import Sampler
 
-MOST_LATENTS = 512
-BEST_GUESS = {"draws": 32, "steps": 16}
+DRAW_STEPS = 48
+SUMMARY_STEPS = 16
+SUMMARY_DRAWS = 32
+with_autograd = torch.inference_mode(False)
+"""Jacobians and guidance need autograd, also where the caller has turned it off."""
 
 
 @dataclass(frozen=True, repr=False)
-class Model:
-    """A fitted model. Its methods take arrays or tensors, work in the data's own units, and return tensors."""
+class Model(Law):
+    """A fitted model. Its methods work in the data's own units.
 
-    form: Score  # in the model's coordinates
-    transform: Transform  # between the data's units and the standard rows y
-    spread: Tensor  # (d,): the latent is V'y / spread
-    conditions: Conditions | None
-    schedule: Schedule
-    sampler: Sampler
-    layout: Layout
+    Rows x are an array, a tensor or a data frame, (n, D), with NaN for missing values. Labels y are
+    one value for all rows or one for each, in a dict by name if there are several. A data frame may
+    bring its own.
+    """
+
     record: Record
-    _chains: dict[int, Chain] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
-        return (
-            f"Model(columns={self.width}, latent_dim={self.form.basis.shape[1]}, {self.schedule})"
-        )
-
-    @property
-    def width(self) -> int:
-        return math.prod(self.layout.shape)
+        return f"Model(columns={self.width}, latent_dim={len(self.spread)}, {self.schedule})"
 
     @property
     def names(self) -> list[str] | None:
@@ -67,58 +57,68 @@ class Model:
         """What the fit left out and chose."""
         return self.record.facts["notes"]
 
-    @property
-    def dtype(self) -> torch.dtype:
-        """Of samples."""
-        return self.transform.dtype
-
     @cached_property
     def basis(self) -> Tensor:
-        """Orthonormal columns (D, d) that span the subspace, in the data's units. Bent columns count by their size."""
+        """Orthonormal columns (D, d) that span the subspace, in the data's units.
+
+        Where a column's curve is bent, this is the subspace of its straight approximation.
+        """
         table = self.transform.uncalibrated()
         if not isinstance(table, ColumnTransform):
             return self.form.basis.clone()
-        variances = self._reference(self.form.noise).gaussian.variances
+        variances = self.reference.gaussian.variances
         directions = self.form.basis.T * table.spread(variances) / variances.sqrt()
         return orthonormalize(table.widen(directions, offset=False).T)
 
-    @cached_property
-    def reference(self) -> Reference:
-        """The Gaussian with the model's moments. With no remainder, rows lie on the subspace."""
-        d = len(self.spread)
-        require(
-            d <= MOST_LATENTS,
-            f"impute and log_prob take up to {MOST_LATENTS} latent dimensions, not {d:,}.",
-        )
-        return self._reference(self.form.noise)
-
-    @cached_property
-    def density_reference(self) -> Reference:
-        """Rows on a subspace have no density, so a model with no remainder gets that of P_t0."""
-        reference = self.reference
-        return reference if self.form.remainder else self._reference(-math.expm1(-self.schedule.t0))
-
-    def _reference(self, noise: float) -> Reference:
-        return Reference.of(self.form, self.spread, self.schedule, noise)
-
     @torch.no_grad()
     def score(self, x: Any, t: Any, y: Any = None) -> Tensor:
-        """The score at x (n, D) and t (n,) or one time. That of a table is pulled back to its units."""
-        rows, t = self.rows(x), as_tensor(t, "t").reshape(-1)
+        """s(x, t) = (V f(V'x, t) - x) / h(t), in the shape of x (Chen et al. 2023, arXiv:2302.07194).
+
+        That of a table is taken in the network's coordinates, and pulled back to the data's units.
+
+        Args:
+            x: Rows with no missing value.
+            t: One positive time, or (n,).
+            y: The labels of a conditional model.
+        """
+        rows = self.rows(x)
+        require(not rows.isnan().any(), "x has missing values. Fill them with `impute` first.")
+        t = as_tensor(t, "t").reshape(-1)
         require(len(t) in (1, len(rows)), f"t has {len(t)} times for {len(rows)} rows.")
         require(((t > 0) & t.isfinite()).all(), "t must be positive and finite.")
-        labels, t = self.labels(y, len(rows), x), t.expand(len(rows))
-        result = torch.empty_like(rows, dtype=_float_type(x))
-        size, transform = min(BATCH, block_rows(self.width)), self.transform.uncalibrated()
+        t = t.expand(len(rows))
+        labels = self.labels(y, len(rows), x)
+        transform = self.transform.uncalibrated()
+        result = torch.empty_like(rows)
+        size = min(BATCH, block_rows(self.width))
         for block in (slice(start, start + size) for start in range(0, len(rows), size)):
             form = self.given(None if labels is None else labels[block])
             score = form(self._whiten(transform.points(rows[block])), t[block])
             result[block] = transform.pull_back(self._whiten(score), rows[block])
-        return result.reshape(len(rows), *self.layout.shape) if np.ndim(x) > 2 else result
+        return self._like(x, result)
 
-    def sample(self, n: int, seed: int | None = None, y: Any = None, **guidance: Any) -> Tensor:
-        """n new rows, in the data's shape. The arguments are those of `draws`."""
-        draws = self.draws(n, seed, y, **guidance)
+    @with_autograd
+    def sample(
+        self,
+        n: int,
+        seed: int | None = None,
+        y: Any = None,
+        reward: Reward | None = None,
+        strength: float = 1.0,
+        features: Any = None,
+    ) -> Tensor:
+        """New rows (n, ...), in the data's shape.
+
+        Args:
+            n: How many.
+            seed: With None, each call draws other rows.
+            y: The labels of a conditional model. With None, they are like the training rows'.
+            reward: A torch function from rows (b, D) to rewards (b,), which steers the sample.
+            strength: How hard it steers.
+            features: A matrix (D, k). The reward then gets rows @ features. A step's cost is then
+                free of D, unless a column in it has a bent curve.
+        """
+        draws = self.draws(n, seed, y, reward, strength, features)
         require_memory(n * self.width * self.dtype.itemsize, f"A sample of n={n:,} rows")
         result = large_empty(n, self.width, self.dtype)
         start = 0
@@ -136,97 +136,71 @@ class Model:
         strength: float = 1.0,
         features: Any = None,
     ) -> Draws:
-        """The rows of `sample`, to be made a batch at a time.
-
-        Args:
-            n: How many.
-            seed: With None, each call draws other rows.
-            y: The labels of a conditional model. With None, they are drawn like those of the training rows.
-            reward: A torch function from rows (b, D) to rewards (b,), which the sample is steered towards.
-            strength: How hard it is steered.
-            features: A matrix (D, k). The reward then gets rows @ features, which
-                is free of D where the columns in it are not bent.
-        """
+        """The rows of `sample`, under the same arguments, to be made a batch at a time."""
         require(isinstance(n, Integral) and n >= 0, f"n must be a whole number of rows, not {n!r}.")
         require(math.isfinite(strength), f"strength must be finite, not {strength}.")
-        require(
-            reward or (features is None and strength == 1), "strength and features need a reward."
-        )
+        unguided = features is None and strength == 1
+        require(reward or unguided, "strength and features need a reward.")
         seed = _seed(seed)
-        if self.conditions and y is None:
-            seen = self.conditions.seen
-            labels: Tensor | None = seen[
-                torch.randint(len(seen), (n,), generator=stream(seed, "labels"))
-            ]
-        else:
-            labels = self.labels(y, n)
-        return Draws(
-            self, n, seed, labels, self._on_latents(reward, features) if reward else None, strength
-        )
+        labels = self.usual_labels(n, seed) if y is None else self.labels(y, n)
+        if reward:
+            matrix = None if features is None else as_tensor(features, "features")
+            reward = reward_of_latents(self, reward, matrix)
+        return Draws(self, n, seed, labels, reward, strength)
 
-    def _on_latents(self, reward: Reward, features: Any) -> Reward:
-        directions = self.spread[:, None] * self.form.basis.T
-        if features is None:
-            return lambda z: reward(self.transform.smooth(z @ directions).to(self.dtype))
-        W = as_tensor(features, "features")
-        require(
-            W.ndim in (1, 2) and len(W) == self.width,
-            f"features must have shape ({self.width}, k).",
-        )
-
-        def of_latents(z: Tensor) -> Tensor:
-            return self.transform.smooth(z @ directions) @ W
-
-        matrix = W.reshape(len(W), -1).T
-        if not Equations.of(
-            self.transform, matrix, 0 * matrix[:, 0], torch.ones_like(directions[0])
-        ).is_linear:
-            return lambda z: reward(of_latents(z).to(self.dtype))
-        origin = of_latents(0 * self.spread[None])
-        slopes = of_latents(torch.eye(len(self.spread), dtype=W.dtype)) - origin
-        return lambda z: reward((origin + z @ slopes).to(self.dtype))
-
+    @with_autograd
     def impute(
         self,
         x: Any,
         seed: int | None = None,
         draws: int | None = None,
         y: Any = None,
-        **effort: int,
+        particles: int | None = None,
+        steps: int | None = None,
     ) -> Tensor:
-        """x with its missing cells filled: with the best guess, (n, ...), or with `draws` draws, (draws, n, ...).
+        """x with its missing cells filled, by twisted SMC (Wu et al. 2023, arXiv:2306.17775).
 
-        The best guess is the valid row nearest to the posterior mean. More `particles` and `steps` bring both
-        nearer to the model's exact posterior.
+        Args:
+            x: Rows, each with its own missing cells.
+            seed: With None, draws differ from call to call, and the best guess does not.
+            draws: With None, the best guess: the valid row nearest to the posterior mean, (n, ...).
+                Otherwise this many posterior draws, (draws, n, ...).
+            y: The labels of a conditional model.
+            particles: For each draw. By default 128 / d, between 2 and 32.
+            steps: Of the chain. By default 48 for draws, and 16 for the best guess.
         """
-        rows = self.rows(x, gaps=True)
+        rows = self.rows(x)
         labels = self.labels(y, len(rows), x)
         if draws is None:
-            settings = Effort(_seed(seed or 0), **BEST_GUESS | effort)
-            filled = posterior.best_guess(self, rows, labels, settings)
-        else:
-            filled = posterior.fill(self, rows, labels, Effort(_seed(seed), draws, **effort))
-        filled = filled.to(_float_type(x))
-        return filled.unflatten(-1, self.layout.shape) if np.ndim(x) > 2 else filled
+            smc = self._summarising(seed, SUMMARY_DRAWS, particles, steps)
+            return self._like(x, posterior.best_guess(self, rows, labels, smc))
+        smc = Effort(_seed(seed), draws, particles, DRAW_STEPS if steps is None else steps)
+        return self._like(x, posterior.fill(self, rows, labels, smc))
 
+    @with_autograd
     def interval(
-        self, x: Any, level: float = 0.9, seed: int | None = None, y: Any = None, **effort: int
+        self,
+        x: Any,
+        level: float = 0.9,
+        seed: int | None = None,
+        y: Any = None,
+        particles: int | None = None,
+        steps: int | None = None,
     ) -> Tensor:
-        """x twice, (2, n, ...): with the lower and the upper end of each missing cell's central interval."""
-        require(0 < level <= 0.99, f"level must be above 0 and at most 0.99, not {level}.")
-        rows = self.rows(x, gaps=True)
-        rank = max(
-            1, round(32 * (1 - level))
-        )  # the k-th smallest of m draws has k / (m + 1) below it, on average
-        settings = Effort(
-            _seed(seed or 0),
-            **BEST_GUESS | {"draws": math.ceil(2 * rank / (1 - level) - 1.001)} | effort,
-        )
-        ends = posterior.extremes(self, rows, self.labels(y, len(rows), x), settings, rank).to(
-            _float_type(x)
-        )
-        return ends.unflatten(-1, self.layout.shape) if np.ndim(x) > 2 else ends
+        """x twice, (2, n, ...): with the lower and the upper end of each missing cell's interval.
 
+        Args:
+            level: The share of the posterior in each central interval, up to 0.99.
+            x, seed, y, particles, steps: As for the best guess of `impute`.
+        """
+        require(0 < level <= 0.99, f"level must be above 0 and at most 0.99, not {level}.")
+        rows = self.rows(x)
+        # The k-th smallest of m draws has a share k / (m + 1) below it, on average.
+        k = max(1, round(SUMMARY_DRAWS * (1 - level)))
+        smc = self._summarising(seed, math.ceil(2 * k / (1 - level) - 1.001), particles, steps)
+        return self._like(x, posterior.extremes(self, rows, self.labels(y, len(rows), x), smc, k))
+
+    @with_autograd
     def given_measurements(
         self,
         matrix: Any,
@@ -235,97 +209,118 @@ class Model:
         seed: int | None = None,
         draws: int | None = None,
         y: Any = None,
-        **effort: int,
+        particles: int | None = None,
+        steps: int = DRAW_STEPS,
     ) -> Tensor:
-        """Rows x given values = matrix @ x + noise, for a matrix (m, D) and values (n, m), shaped as in `impute`."""
-        M, values, noise = (
-            torch.atleast_2d(as_tensor(a, "A measurement")) for a in (matrix, values, noise_std)
-        )
-        require(
-            M.shape[1:] == (self.width,),
-            f"The matrix must have shape (m, {self.width}), not {tuple(M.shape)}.",
-        )
-        require(
-            values.shape[1:] == (len(M),),
-            f"The values must have shape (n, {len(M)}), not {tuple(values.shape)}.",
-        )
-        require(
-            noise.shape in ((1, 1), (1, len(M))) and (noise >= 0).all(),
-            "noise_std must be 1 or m numbers >= 0.",
-        )
+        """Posterior draws of rows x, given values = matrix @ x + noise.
+
+        Args:
+            matrix: (m, D).
+            values: (n, m).
+            noise_std: One number, or m.
+            draws: With None, one draw of each row, (n, ...). Otherwise (draws, n, ...).
+            seed, y, particles, steps: As for `impute`.
+        """
+        given = (matrix, values, noise_std)
+        M, values, noise = (torch.atleast_2d(as_tensor(a, "A measurement")) for a in given)
+        _require_shape(M, "The matrix", "m", self.width)
+        _require_shape(values, "The values", "n", len(M))
+        fits = noise.shape in ((1, 1), (1, len(M))) and (noise >= 0).all()
+        require(fits, "noise_std must be 1 or m numbers >= 0.")
         require(all(a.isfinite().all() for a in (M, values, noise)), "Measurements must be finite.")
-        settings = Effort(_seed(seed), 1 if draws is None else draws, **effort)
-        rows = posterior.measure(self, M, values, noise[0], self.labels(y, len(values)), settings)
+        smc = Effort(_seed(seed), 1 if draws is None else draws, particles, steps)
+        rows = posterior.measure(self, M, values, noise[0], self.labels(y, len(values)), smc)
         return rows.unflatten(2, self.layout.shape)[0 if draws is None else slice(None)]
 
+    @with_autograd
     def log_prob(self, x: Any, y: Any = None, nodes: int = 48) -> Tensor:
-        """The log density of each row under the law of `sample`, (n,), in nats and in the data's units.
+        """The log density of each row under the law of `sample`, (n,), in nats and the data's units.
 
-        It is a probability in discrete and rounded cells. Missing cells are integrated out.
-        The latent is taken at t0. Off the subspace it is the remainder's density; a model with none gives that of
-        P_t0, since rows exactly on a subspace have no density.
+        It is a probability in discrete and rounded cells, and missing cells are integrated out.
+        The latent's density follows the probability-flow ODE (Song et al. 2021, arXiv:2011.13456).
+
+        Args:
+            x: Rows.
+            y: The labels of a conditional model.
+            nodes: The number of intervals of the integral over time.
         """
-        require(
-            isinstance(nodes, Integral) and 2 <= nodes <= 10_000,
-            "nodes must be between 2 and 10,000.",
-        )
-        rows = self.rows(x, gaps=True)
-        law = posterior.model_log_ratio(self, self.labels(y, len(rows), x), nodes)
-        return posterior.log_probabilities(self, rows, [law])[0]
-
-    def chain(self, steps: int) -> Chain:
-        """What posterior sampling needs of the prior. It is worked out once for each number of steps."""
-        if steps not in self._chains:
-            draws = replace(
-                self, sampler=Multistep(24, False), schedule=replace(self.schedule, eta=None)
-            ).draws(1024, 0)
-            z, generator = draws.latents(0).double(), stream(0, "chain")
-            self._chains[steps] = Chain.of(
-                self.given(draws.labels), z, self.schedule, steps, generator
-            )
-        return self._chains[steps]
+        valid = isinstance(nodes, Integral) and 2 <= nodes <= 10_000
+        require(valid, "nodes must be between 2 and 10,000.")
+        rows = self.rows(x)
+        ratio = posterior.model_log_ratio(self, self.labels(y, len(rows), x), nodes)
+        return posterior.log_probabilities(self, rows, [ratio])[0]
 
     def save(self, folder: str | Path) -> None:
-        """Write a new folder that `lowdiff.load` and `lowdiff-sample` read. It holds none of the rows."""
+        """Write a folder that `lowdiff.load` and the commands read. It holds none of the rows.
+
+        Args:
+            folder: It must be new or empty.
+        """
         storage.require_empty(Path(folder), "save")
         with storage.locked(Path(folder)):
-            self.record.write(Path(folder))
+            saved.write(Path(folder), self, self.record)
 
-    def rows(self, x: Any, gaps: bool = False) -> Tensor:
-        """x as float64 rows (n, D). A data frame's columns are found by name."""
+    @classmethod
+    @with_autograd
+    def load(
+        cls,
+        folder: str | Path,
+        config_dir: str | Path | None = None,
+        sampler: Sampler | None = None,
+        parts: Callable[[str], Part] | None = None,
+    ) -> "Model":
+        """The model that `save` or a run wrote. This imports neither Hydra nor Lightning.
+
+        Args:
+            folder: Its folder.
+            config_dir: The folder of your own options, if the run used any.
+            sampler: One to use in place of the run's.
+            parts: The part of each group, where the caller has them already.
+        """
+        config = storage.read_config(Path(folder))
+        parts = parts or (lambda group: Part.saved(config, group, config_dir))
+        law, record = saved.read(Path(folder), parts, sampler)
+        own = {field.name: getattr(law, field.name) for field in fields(law) if field.init}
+        return cls(**own, record=record)
+
+    def rows(self, x: Any) -> Tensor:
+        """x as float64 rows (n, D), with NaN for codes. A data frame's columns are found by name."""
         if self.layout.names and hasattr(x, "columns"):
             present = {str(name): name for name in x.columns}
             missing = [name for name in self.layout.names if name not in present]
             require(not missing, f"x lacks the columns {', '.join(missing[:5])}.")
             x = x[[present[name] for name in self.layout.names]]
         rows = as_tensor(x, "x")
-        fits = list(rows.shape[1:]) in (self.layout.shape, [self.width])
-        require(fits, f"x must have shape (n, {self.width}), not {tuple(rows.shape)}.")
+        if list(rows.shape[1:]) != self.layout.shape:
+            _require_shape(rows, "x", "n", self.width)
         require(not rows.isinf().any(), "x has infinite values.")
-        rows = self.transform.without_codes(rows.flatten(1))
-        require(
-            gaps or not rows.isnan().any(), "x has missing values. Fill them with `impute` first."
-        )
-        return rows
+        return self.transform.without_codes(rows.flatten(1))
 
     def labels(self, y: Any, n: int, x: Any = None) -> Tensor | None:
         """y encoded for n rows. With no y, a data frame x may have the labels among its columns."""
-        if y is None and self.conditions:
+        if not self.conditions:
+            require(y is None, "y was given, but this model was fitted with no condition.")
+            return None
+        if y is None:
             present = {str(name): name for name in getattr(x, "columns", ())}
             y = {
                 name: x[present[name]] for name in self.conditions.columns if name in present
             } or None
-        require(
-            self.conditions or y is None,
-            "y was given, but this model was fitted with no condition.",
-        )
-        return self.conditions.encode(y, n) if self.conditions else None
+        return self.conditions.encode(y, n)
 
-    def given(self, labels: Tensor | None) -> Score:
-        """The score for these encoded labels, which broadcast against the denoiser's input."""
-        if labels is None:
-            return self.form
-        return replace(self.form, denoiser=partial(self.form.denoiser, y=labels))  # type: ignore[call-arg]
+    def _summarising(
+        self, seed: int | None, draws: int, particles: int | None, steps: int | None
+    ) -> Effort:
+        """A mean or an interval pools its draws' particles, so each draw needs fewer."""
+        if particles is None:
+            particles = max(2, min(4, 64 // len(self.spread)))
+        return Effort(_seed(seed or 0), draws, particles, SUMMARY_STEPS if steps is None else steps)
+
+    def _like(self, x: Any, rows: Tensor) -> Tensor:
+        """Rows (..., D) in the shape of those of x: in float32 if it has no more, else float64."""
+        single = str(getattr(x, "dtype", "")).endswith(("float16", "float32"))
+        rows = rows.float() if single else rows
+        return rows.unflatten(-1, self.layout.shape) if np.ndim(x) > 2 else rows
 
     def _whiten(self, y: Tensor) -> Tensor:
         """y with its part in the subspace divided by the spread. This map is symmetric."""
@@ -333,23 +328,21 @@ class Model:
 
 
 def as_tensor(x: Any, name: str) -> Tensor:
-    """x in float64 on the CPU."""
+    """A copy of x, in float64 on the CPU."""
     if isinstance(x, Tensor):
-        return x.detach().to("cpu", torch.float64)
+        return x.detach().to("cpu", torch.float64, copy=True)
     try:
         return torch.from_numpy(np.array(x, dtype=np.float64, order="C"))
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} must be an array of numbers ({error}).") from None
 
 
-def _float_type(x: Any) -> torch.dtype:
-    """Of a result for the input x: float32 for floats of up to that size, else float64."""
-    name = str(getattr(x, "dtype", ""))
-    return torch.float32 if name.endswith(("float16", "float32")) else torch.float64
+def _require_shape(x: Tensor, name: str, rows: str, width: int) -> None:
+    shape = tuple(x.shape)
+    require(shape[1:] == (width,), f"{name} must have shape ({rows}, {width}), not {shape}.")
 
 
 def _seed(seed: int | None) -> int:
-    require(
-        seed is None or isinstance(seed, Integral), f"seed must be a whole number, not {seed!r}."
-    )
+    whole = seed is None or isinstance(seed, Integral)
+    require(whole, f"seed must be a whole number, not {seed!r}.")
     return secrets.randbits(63) if seed is None else int(seed)

@@ -1,7 +1,6 @@
 """Imputation, measurements and likelihoods of a model's rows, in the data's units and in blocks of bounded size."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -11,13 +10,12 @@ from lowdiff.inference import smc
 from lowdiff.inference.gaussian import condition
 from lowdiff.inference.likelihood import latent_log_density
 from lowdiff.inference.observations import LatentPosterior, Measured, Observation, robustly_given
+from lowdiff.inference.smc import Effort
 from lowdiff.linalg import block_rows
+from lowdiff.model.law import Law
 from lowdiff.preprocessing.equations import Equations, Line
 from lowdiff.preprocessing.transform import ColumnTransform
 from lowdiff.rng import stream
-
-if TYPE_CHECKING:
-    from lowdiff.model.model import Model
 
 PARTICLES_AT_ONCE = 4096
 LINEARISATIONS = 20
@@ -26,41 +24,39 @@ LogRatio = Callable[[LatentPosterior, slice], Tensor]
 """For a block of rows, the log posterior mean of a latent law's density over the reference's."""
 
 
-def fill(model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort) -> Tensor:
+def fill(law: Law, x: Tensor, labels: Tensor | None, effort: Effort) -> Tensor:
     """Draws (draws, n, D) of the rows x with their NaN cells filled."""
     require_memory(16 * effort.draws * x.numel(), f"draws={effort.draws:,} of {len(x):,} rows")
     result = x.repeat(effort.draws, 1, 1)
-    for rows, draws, drawn in _fills(model, x, labels, effort):
+    for rows, draws, drawn in _fills(law, x, labels, effort):
         result[draws, rows] = drawn
     return result
 
 
-def best_guess(model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort) -> Tensor:
+def best_guess(law: Law, x: Tensor, labels: Tensor | None, effort: Effort) -> Tensor:
     """The rows x with the valid values nearest to the mean of their NaN cells' draws."""
     result = x.clone()
-    for rows, drawn in _all_draws(model, x, labels, effort):
+    for rows, drawn in _all_draws(law, x, labels, effort):
         result[rows] = torch.where(
-            x[rows].isnan(), model.transform.nearest(drawn.mean(0), x[rows]), x[rows]
+            x[rows].isnan(), law.transform.nearest(drawn.mean(0), x[rows]), x[rows]
         )
     return result
 
 
-def extremes(
-    model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort, rank: int
-) -> Tensor:
+def extremes(law: Law, x: Tensor, labels: Tensor | None, effort: Effort, rank: int) -> Tensor:
     """The rows x twice: with the `rank`-th least and greatest of their NaN cells' draws."""
     result = x.repeat(2, 1, 1)
-    for rows, drawn in _all_draws(model, x, labels, effort):
+    for rows, drawn in _all_draws(law, x, labels, effort):
         result[:, rows] = drawn.sort(0).values[[rank - 1, -rank]]
     return result
 
 
 def _all_draws(
-    model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort
+    law: Law, x: Tensor, labels: Tensor | None, effort: Effort
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """The numbers of some rows, and all of their draws (draws, rows, D)."""
     parts = []
-    for rows, draws, drawn in _fills(model, x, labels, effort):
+    for rows, draws, drawn in _fills(law, x, labels, effort):
         parts.append(drawn)
         if draws.stop == effort.draws:
             yield rows, torch.cat(parts)
@@ -68,60 +64,60 @@ def _all_draws(
 
 
 def _fills(
-    model: "Model", x: Tensor, labels: Tensor | None, effort: smc.Effort
+    law: Law, x: Tensor, labels: Tensor | None, effort: Effort
 ) -> Iterator[tuple[Tensor, slice, Tensor]]:
     """The numbers of some rows, those of some draws, and these draws (draws, rows, D)."""
     open_rows = x.isnan().any(1).nonzero()[:, 0]
     generator = stream(effort.seed, "posterior")
-    for block in _blocks(model, len(open_rows), effort):
-        rows, prior = open_rows[block], model.reference.gaussian
-        cells = model.transform.encode(x[rows])
-        is_table = isinstance(model.transform, ColumnTransform)
+    for block in _blocks(law, len(open_rows), effort):
+        rows, prior = open_rows[block], law.reference.gaussian
+        cells = law.transform.encode(x[rows])
+        is_table = isinstance(law.transform, ColumnTransform)
         observation = robustly_given(prior, cells) if is_table else condition(prior, cells)[0]
-        for draws, y in _draws(model, observation, _at(labels, rows), effort, generator):
+        for draws, y in _draws(law, observation, _at(labels, rows), effort, generator):
             yield (
                 rows,
                 draws,
-                model.transform.decode(y.flatten(0, 1), x[rows].repeat(len(y), 1)).unflatten(
+                law.transform.decode(y.flatten(0, 1), x[rows].repeat(len(y), 1)).unflatten(
                     0, y.shape[:2]
                 ),
             )
 
 
 def measure(
-    model: "Model",
+    law: Law,
     M: Tensor,
     values: Tensor,
     noise_std: Tensor,
     labels: Tensor | None,
-    effort: smc.Effort,
+    effort: Effort,
 ) -> Tensor:
     """Draws (draws, n, D) of x given values = M x + noise."""
     require_memory(
-        8 * effort.draws * len(values) * model.width,
+        8 * effort.draws * len(values) * law.width,
         f"draws={effort.draws:,} of {len(values):,} rows",
     )
-    require_memory(48 * len(M) * (len(M) + model.width), f"A matrix of {len(M):,} measurements")
+    require_memory(48 * len(M) * (len(M) + law.width), f"A matrix of {len(M):,} measurements")
     equations = Equations.of(
-        model.transform, M, noise_std.expand(len(M)) ** 2, model.reference.gaussian.variances
+        law.transform, M, noise_std.expand(len(M)) ** 2, law.reference.gaussian.variances
     )
     involved = equations.matrix.any(1)
     require(
         involved.all(), f"Measurement {involved.int().argmin() + 1} involves no column that varies."
     )
-    result = torch.empty(effort.draws, len(values), model.width, dtype=torch.float64)
+    result = torch.empty(effort.draws, len(values), law.width, dtype=torch.float64)
     generator = stream(effort.seed, "posterior")
-    for rows in _blocks(model, len(values), effort, width=M.numel()):
-        observation, line = _linearised(model, equations, values[rows])
-        for draws, y in _draws(model, observation, _at(labels, rows), effort, generator):
+    for rows in _blocks(law, len(values), effort, width=M.numel()):
+        observation, line = _linearised(law, equations, values[rows])
+        for draws, y in _draws(law, observation, _at(labels, rows), effort, generator):
             for place, each in zip(result[draws, rows], y, strict=True):
                 place.copy_(equations.decode(each, values[rows], line.variance, generator))
     return result
 
 
-def _linearised(model: "Model", equations: Equations, values: Tensor) -> tuple[Measured, Line]:
+def _linearised(law: Law, equations: Equations, values: Tensor) -> tuple[Measured, Line]:
     """Iterated posterior linearisation (Garcia-Fernandez et al. 2015), with half steps."""
-    prior = model.reference.gaussian
+    prior = law.reference.gaussian
     mean, variance = prior.mean[None], prior.variances[None]
     for _ in range(1 if equations.is_linear else LINEARISATIONS):
         line = equations.line(mean, variance)
@@ -134,70 +130,68 @@ def _linearised(model: "Model", equations: Equations, values: Tensor) -> tuple[M
     return observation, line
 
 
-def _blocks(model: "Model", n: int, effort: smc.Effort, width: int = 0) -> Iterator[slice]:
-    particles = effort.draws * effort.particles_for(len(model.form.mean))
-    by_memory = 2 * block_rows(
-        max(width, model.form.axes.numel(), model.width * min(effort.draws, 64))
-    )
+def _blocks(law: Law, n: int, effort: Effort, width: int = 0) -> Iterator[slice]:
+    particles = effort.draws * effort.particles_for(len(law.form.mean))
+    by_memory = 2 * block_rows(max(width, law.form.axes.numel(), law.width * min(effort.draws, 64)))
     size = max(1, min(PARTICLES_AT_ONCE // particles, by_memory))
     return (slice(start, start + size) for start in range(0, n, size))
 
 
 def _draws(
-    model: "Model",
+    law: Law,
     observation: Observation,
     labels: Tensor | None,
-    effort: smc.Effort,
+    effort: Effort,
     generator: torch.Generator,
 ) -> Iterator[tuple[slice, Tensor]]:
     """The numbers of some draws, and their rows y (draws, rows, m)."""
-    latent = LatentPosterior(model.reference, observation)
+    latent = LatentPosterior(law.reference, observation)
     form, chain = (
-        model.given(None if labels is None else labels[:, None]),
-        model.chain(effort.steps),
+        law.given(None if labels is None else labels[:, None]),
+        law.chain(effort.steps),
     )
     particles = effort.particles_for(len(form.mean))
-    size = max(1, min(effort.draws, PARTICLES_AT_ONCE // particles, block_rows(model.width)))
+    size = max(1, min(effort.draws, PARTICLES_AT_ONCE // particles, block_rows(law.width)))
     for start in range(0, effort.draws, size):
         count = min(size, effort.draws - start)
         z = smc.draw(form, chain, latent.evidence, count, particles, generator)[0]
         yield slice(start, start + count), latent.rows(z, generator).transpose(0, 1)
 
 
-def model_log_ratio(model: "Model", labels: Tensor | None, nodes: int) -> LogRatio:
+def model_log_ratio(law: Law, labels: Tensor | None, nodes: int) -> LogRatio:
     """Where a row pins its latent to within the noise at t0, by the probability flow. Otherwise by SMC."""
-    particles = max(16, 512 // len(model.form.mean))
+    particles = max(16, 512 // len(law.form.mean))
 
     def log_ratio(latent: LatentPosterior, rows: slice) -> Tensor:
         ratio, own = torch.empty(len(latent.mean), dtype=torch.float64), _at(labels, rows)
-        pinned = latent.largest_variance < model.schedule.t0
+        pinned = latent.largest_variance < law.schedule.t0
         if pinned.any():
             z = latent.mean[pinned]
-            density = latent_log_density(model.given(_at(own, pinned)), z, model.schedule, nodes)
+            density = latent_log_density(law.given(_at(own, pinned)), z, law.schedule, nodes)
             ratio[pinned] = density - latent.reference.latent.log_prob(z)
         for part in (~pinned).nonzero()[:, 0].split(PARTICLES_AT_ONCE // particles):
             if len(part):
-                form = model.given(None if own is None else own[part, None])
+                form = law.given(None if own is None else own[part, None])
                 evidence = smc.Evidence(*(each[part] for each in latent.evidence))
                 generator = stream(0, "evidence")
-                estimate = smc.draw(form, model.chain(nodes), evidence, 1, particles, generator)[1]
+                estimate = smc.draw(form, law.chain(nodes), evidence, 1, particles, generator)[1]
                 ratio[part] = estimate - latent.log_normalizer[part]
         return ratio
 
     return log_ratio
 
 
-def log_probabilities(model: "Model", x: Tensor, laws: list[LogRatio]) -> Tensor:
+def log_probabilities(law: Law, x: Tensor, ratios: list[LogRatio]) -> Tensor:
     """Those of the rows x under each of these laws of the latent, (laws, n)."""
-    result, reference = x.new_empty(len(laws), len(x)), model.density_reference
-    size = min(1024, 2 * block_rows(model.form.axes.numel()))
+    result, reference = x.new_empty(len(ratios), len(x)), law.density_reference
+    size = min(1024, 2 * block_rows(law.form.axes.numel()))
     for rows in (slice(start, start + size) for start in range(0, len(x), size)):
-        cells, log_det = model.transform.encode_with_log_det(x[rows])
+        cells, log_det = law.transform.encode_with_log_det(x[rows])
         cells = cells.hide(log_det.isinf()[:, None])
         observation, log_mass = condition(reference.gaussian, cells)
         latent = LatentPosterior(reference, observation)
-        ratios = torch.stack([law(latent, rows) for law in laws])
-        result[:, rows] = log_det + log_mass + ratios.masked_fill(cells.missing.all(1), 0)
+        terms = torch.stack([ratio(latent, rows) for ratio in ratios])
+        result[:, rows] = log_det + log_mass + terms.masked_fill(cells.missing.all(1), 0)
     return result
 
 

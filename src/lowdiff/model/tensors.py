@@ -1,10 +1,16 @@
 """Nested dataclasses of tensors as one flat dict, which is what a safetensors file holds."""
 
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor
+
+from lowdiff.errors import InputError
+from lowdiff.storage import atomic
 
 T = TypeVar("T")
 
@@ -44,3 +50,17 @@ def part(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
     return {
         key.removeprefix(f"{name}."): x for key, x in tensors.items() if key.startswith(f"{name}.")
     }
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    content = save({key: x.detach().contiguous().clone() for key, x in tensors.items()})
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return {key: x.clone() for key, x in load(path.read_bytes()).items()}
+    except (OSError, SafetensorError, ValueError) as error:
+        problem = "is missing, cut off or not a safetensors file"
+        raise InputError(f"{path} {problem} ({error}).") from error

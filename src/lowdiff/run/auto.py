@@ -1,43 +1,65 @@
-"""Putting a number in the place of each `auto` in a config."""
+"""The rule behind each `auto` in conf/."""
 
 import math
 from typing import Any
 
 from lowdiff import theory
-from lowdiff.config import Config, check, leaves
-from lowdiff.config.tree import put
-from lowdiff.run.parts import schedule_of
+from lowdiff.config import Settings, leaves
+from lowdiff.process import Schedule
 
 
-def settle(config: Config, values: dict[str, Any]) -> None:
-    """Give these keys their values where they are `auto`, and list those under `requested`."""
-    current = leaves(config)
-    for key, value in values.items():
-        if current.get(key) == "auto":
-            put(config, key, value)
-            config["requested"] = [*config.get("requested", ()), key]
+def resolve(
+    settings: Settings, n: int, d: int | None = None, floorless: bool = False, table: bool = False
+) -> Settings:
+    """A copy with a number in the place of each `auto`, and those keys listed under `requested`.
+
+    Args:
+        settings: As the user gave them.
+        n: The number of rows.
+        d: The latent dimension. Until it is known, only the share of held-out rows is resolved.
+        floorless: Whether the spectrum falls without a noise floor.
+        table: Whether the rows go through a column transform.
+    """
+    values: dict[str, Any] = {"trainer.held_out": 0.1 if table and n < 4096 else 0.05}
+    if d is not None:
+        settings = _filled(settings, _theory_times(settings, n, d))
+        steps = min(8000, max(1000, 40 * math.sqrt(n)))
+        values |= {
+            "model.latent_dim": d,
+            "size.M": 64 if d <= 16 else 128 if d <= 64 else 256,
+            "trainer.max_steps": round(steps * (2 if d > 16 else 1)),
+            "trainer.batch_size": 256 if d > 16 else 512,
+            "lipschitz.in_z": min(150.0, max(20.0, 20 * (512 / n) ** 1.5)),
+            "loss.power": 0.75 if floorless else 0.0,
+            "trainer.weight_decay": 4 / math.sqrt(n),
+            **_theory_sizes(settings, n, d),
+        }
+    return _filled(settings, values)
 
 
-def derive(config: Config, n: int, d: int, floorless: bool = False) -> None:
-    """Settle all that follows from the number of rows, the latent dimension and the kind of spectrum."""
-    schedule, size = config["schedule"], config["size"]
-    if "theory" in schedule:
-        t0, T, eta = (
-            None if schedule[key] == "auto" else schedule[key] for key in ("t0", "T", "eta")
-        )
-        times = theory.times(n, d, t0, T, eta, **schedule["theory"])
-        settle(config, {f"schedule.{key}": value for key, value in times.items()})
-        check(config)
-    if "theory" in config["size"]:
-        sizes = theory.network_size(n, d, schedule_of(config), **size["theory"])
-        settle(config, {f"size.{key}": value for key, value in sizes.items()})
-    defaults = {
-        "model.latent_dim": d,
-        "size.M": 64 if d <= 16 else 128 if d <= 64 else 256,
-        "trainer.max_steps": round(min(8000, max(1000, 40 * math.sqrt(n))) * (2 if d > 16 else 1)),
-        "trainer.batch_size": 256 if d > 16 else 512,
-        "lipschitz.in_z": min(150.0, max(20.0, 20 * (512 / n) ** 1.5)),
-        "loss.power": 0.75 if floorless else 0.0,
-        "trainer.weight_decay": 4 / math.sqrt(n),
-    }
-    settle(config, defaults)
+def schedule_of(settings: Settings) -> Schedule:
+    return Schedule(**settings.schedule.model_dump(exclude={"theory"}))
+
+
+def _theory_times(settings: Settings, n: int, d: int) -> dict[str, float]:
+    own = settings.schedule
+    if not own.theory:
+        return {}
+    t0, T, eta = (None if value == "auto" else value for value in (own.t0, own.T, own.eta))
+    times = theory.times(n, d, t0, T, eta, **own.theory.model_dump())
+    return {f"schedule.{key}": value for key, value in times.items()}
+
+
+def _theory_sizes(settings: Settings, n: int, d: int) -> dict[str, float]:
+    if not settings.size.theory:
+        return {}
+    sizes = theory.network_size(n, d, schedule_of(settings), **settings.size.theory.model_dump())
+    return {f"size.{key}": value for key, value in sizes.items()}
+
+
+def _filled(settings: Settings, values: dict[str, Any]) -> Settings:
+    current = leaves(settings.config())
+    wanted = {key: value for key, value in values.items() if current.get(key) == "auto"}
+    if not wanted:
+        return settings
+    return settings.with_values(wanted | {"requested": [*settings.run.requested, *wanted]})

@@ -1,43 +1,40 @@
-"""From a case to named numbers and curves, by the metrics that a config chooses."""
+"""From a case to named numbers and curves, by the metrics that the settings choose."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 
-from lowdiff.config import Config, bind
+from lowdiff.config import Settings
 from lowdiff.errors import DivergedError, require
-from lowdiff.metrics import Case, Values
+from lowdiff.metrics import Case, Skipped, Values
 
 Metric = Callable[[Case], Values]
 
 
-def metrics_of(config: Config, has_truth: bool) -> list[Metric]:
-    """The metrics that apply. One that `needs: truth` is for synthetic data, and `needs: rows` for the rest."""
-    chosen = []
-    for name, node in config["metrics"].items():
-        if node is None:
+def metrics_of(settings: Settings, has_truth: bool) -> dict[str, Metric]:
+    """Those that apply. `needs: truth` is for synthetic data, and `needs: rows` for the rest."""
+    chosen = {}
+    for name, part in settings.metrics.items():
+        if part is None:
             continue
-        require(
-            isinstance(node, dict),
-            f"metrics.{name} must be a section with a _target_, or null to leave it out.",
-        )
-        needs = node.get("needs")
-        require(
-            needs in (None, "truth", "rows"), f"metrics.{name}.needs must be truth, rows or null."
-        )
-        metric = bind(
-            {key: value for key, value in node.items() if key != "needs"}, f"metrics.{name}"
-        )
+        values = dict(part.values)
+        needs = values.pop("needs", None)
+        require(needs in (None, "truth", "rows"), f"{part.key}.needs must be truth, rows or null.")
+        metric = replace(part, values=values).bind()
         if needs in (None, "truth" if has_truth else "rows"):
-            chosen.append(metric)
+            chosen[name] = metric
     return chosen
 
 
-def evaluate(case: Case, metrics: list[Metric]) -> tuple[dict[str, float], Values]:
-    """The numbers, led by those of the training, and the curves."""
+def evaluate(case: Case, metrics: dict[str, Metric]) -> tuple[dict[str, float], Values]:
+    """The numbers, led by those of the training, and the curves, with a note of each skipped metric."""
     values = dict(case.model.record.facts["training"])
-    for metric in metrics:
-        values |= metric(case)
+    for name, metric in metrics.items():
+        try:
+            values |= metric(case)
+        except Skipped as reason:
+            values.setdefault("skipped", []).append(f"Skipped metrics.{name}: {reason}.")
     numbers = {
         name: value if isinstance(value, int) else float(value)
         for name, value in values.items()

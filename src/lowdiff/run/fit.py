@@ -1,8 +1,8 @@
-"""The one training path: from a config and its rows to a record."""
+"""The one training path: from settings and their rows to a model."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -13,18 +13,18 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from lowdiff.config import Config, build, training_settings
+from lowdiff.config import Settings
 from lowdiff.data import Dataset, Source
+from lowdiff.data.sources import build_source
 from lowdiff.data.split import split
-from lowdiff.errors import require
-from lowdiff.latents.truth import Truth
+from lowdiff.errors import require, require_memory
 from lowdiff.linalg import block_rows, by_blocks, moments, orthonormalize
 from lowdiff.metrics import Case
 from lowdiff.metrics.score import true_errors
 from lowdiff.metrics.self_check import require_sound
+from lowdiff.model import Model
 from lowdiff.model.record import Record
-from lowdiff.model.tensors import flattened
-from lowdiff.networks import Network, Trained
+from lowdiff.networks import Network, Size, Trained
 from lowdiff.preprocessing.calibration import calibrate
 from lowdiff.preprocessing.coordinates import (
     Coordinates,
@@ -35,9 +35,10 @@ from lowdiff.preprocessing.coordinates import (
 )
 from lowdiff.preprocessing.labels import Conditions
 from lowdiff.preprocessing.prepared import Prepared, prepare
-from lowdiff.rng import stream
-from lowdiff.run.auto import derive, settle
-from lowdiff.run.parts import assemble, is_exact, network_of, sampler_of, schedule_of
+from lowdiff.preprocessing.transform import Transform
+from lowdiff.rng import global_stream, stream
+from lowdiff.run.auto import resolve, schedule_of
+from lowdiff.run.loading import sampler_of
 from lowdiff.score import Remainder, Score
 from lowdiff.training.lipschitz import Penalty
 from lowdiff.training.task import Task
@@ -66,92 +67,87 @@ def threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def source_of(settings: Settings, rows: Any = None, y: dict[str, Any] | None = None) -> Source:
+    """The source of the data. `rows` and their labels `y` stand in for a file."""
+    return build_source(settings.data, settings.latent, settings.run.seed, rows, y)
+
+
 @dataclass(frozen=True)
 class Fit:
-    """All that is settled before training. Making one completes the config, and refuses what cannot work."""
+    """All that is settled before training. Making one refuses what cannot work."""
 
-    config: Config
+    settings: Settings  # with no `auto` left
+    source: Source
     data: Dataset
-    truth: Truth | None
     rows: Tensor  # with NaN for missing values and their codes
-    train: Tensor
+    train: Tensor  # row numbers
     held: Tensor
     coordinates: Coordinates
     conditions: Conditions | None
     table: Prepared | None  # None under the paper's model
 
     @classmethod
-    def prepare(cls, config: Config, source: Source, data: Dataset) -> "Fit":
-        seed, model, rows = config["seed"], config["model"], data.codes.hide(data.rows)
-        require(
-            source.truth or not is_exact(config),
-            "network=exact needs synthetic data, whose score is known.",
-        )
-        settle(config, {"trainer.held_out": 0.1 if data.normalize and len(rows) < 4096 else 0.05})
-        train, held = split(data, config["trainer"]["held_out"], stream(seed, "split"))
-        gappy = any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1])))
-        require(
-            data.normalize or not gappy,
-            "The rows have gaps, which data.normalize=false cannot take.",
-        )
+    def prepare(cls, settings: Settings, source: Source) -> "Fit":
+        known = source.truth or not settings.is_exact
+        require(known, "network=exact needs synthetic data, whose score is known.")
+        data = source.load()
+        rows = data.codes.hide(data.rows)
+        seed = settings.run.seed
+        model = settings.model
+        settings = resolve(settings, len(rows), table=data.normalize)
         if source.truth is None:
-            config["data_fingerprint"] = data.fingerprint()
+            settings = settings.with_values({"data_fingerprint": data.fingerprint()})
+        train, held = split(data, settings.trainer.held_out, stream(seed, "split"))
         conditions = Conditions.fit(data.labels) if data.labels else None
+
         table = None
         if data.normalize:
-            require(
-                model["init"] == "pca",
-                "model.init=random needs data.normalize=false: whitening fixes V.",
-            )
-            require(
-                len(rows) >= FEWEST_ROWS,
-                f"{len(rows)} rows are too few to learn from; give {FEWEST_ROWS} or more.",
-            )
-            labels = (
-                conditions.seen.double()
-                if conditions
-                else torch.zeros(len(rows), 0, dtype=torch.float64)
-            )
-            table = prepare(rows, train, labels, data.codes, seed)
-            coordinates, table = principal(table, train, model["latent_dim"], seed)
+            _require_modellable(settings, len(rows))
+            labels = conditions.seen if conditions else rows[:, :0]
+            table = prepare(rows, train, labels.double(), data.codes, seed)
+            coordinates, table = principal(table, train, model.latent_dim, seed)
         else:
-            coordinates = as_given(rows, train, model["latent_dim"], model["init"], seed)
-        derive(config, len(rows), coordinates.basis.shape[1], coordinates.floorless)
-        sampler_of(config)
-        fit = cls(config, data, source.truth, rows, train, held, coordinates, conditions, table)
-        if not is_exact(config):
+            missing = any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1])))
+            require(not missing, "data.normalize=false cannot take rows with missing values.")
+            coordinates = as_given(rows, train, model.latent_dim, model.init, seed)
+
+        settings = resolve(settings, len(rows), coordinates.basis.shape[1], coordinates.floorless)
+        sampler_of(settings)
+        fit = cls(settings, source, data, rows, train, held, coordinates, conditions, table)
+        if not settings.is_exact:
             _ = fit.task  # building it refuses a bad network or loss
         return fit
 
     def reference(self) -> dict[str, Tensor]:
-        """Rows to evaluate against, up to a bounded size."""
+        """Rows to evaluate against, up to a bounded size. `Case.rows` describes them."""
         most = max(64, 2**23 // self.rows.shape[1])
-        train, held = self.train[: min(4096, most)], self.held[: min(1024, most)]
+        train = self.train[: min(4096, most)]
+        held = self.held[: min(1024, most)]
         rows = {"train": self.rows[train], "held": self.rows[held]}
         if self.conditions:
-            rows |= {
-                "train_labels": self.conditions.seen[train],
-                "held_labels": self.conditions.seen[held],
-            }
-        return rows | ({"train_latents": self.task.rows[train]} if self.table else {})
+            rows["train_labels"] = self.conditions.seen[train]
+            rows["held_labels"] = self.conditions.seen[held]
+        if self.table:
+            rows["train_latents"] = self.task.rows[train]
+        return rows
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         """All that decides the weights."""
-        return training_settings(self.config) | {"the data": self.config.get("data_fingerprint")}
+        return self.settings.of_training() | {"the data": self.settings.run.data_fingerprint}
 
     @cached_property
     def task(self) -> Task:
-        config, trainer = self.config, self.config["trainer"]
-        rows, basis = self.rows, self.coordinates.basis
+        settings = self.settings
+        trainer = settings.trainer
+        rows = self.rows
+        basis = self.coordinates.basis
         D, d = basis.shape
-        if self.table:
+        if self.table:  # its basis is fixed, so training needs only the latents
             encoder = (basis / self.coordinates.spread).contiguous()
-            rows, basis = (
-                by_blocks(lambda y: (y.double() @ encoder).float(), self.table.y),
-                torch.eye(d),
-            )
-        learned = config["model"]["init"] == "random" and d < D
+            rows = by_blocks(lambda y: (y.double() @ encoder).float(), self.table.y)
+            basis = torch.eye(d)
+        learned = settings.model.init == "random" and d < D
         labels = self.conditions.seen if self.conditions else None
         return Task(
             rows=rows,
@@ -159,97 +155,113 @@ class Fit:
             train=self.train,
             held=self.held,
             basis=basis,
-            network=network_of(config, d, 0 if labels is None else labels.shape[1]),
-            loss=build(config["loss"], "loss", truth=self.truth),
-            penalty=Penalty(**config["lipschitz"], n=len(self.train)),
-            schedule=schedule_of(config),
-            seed=config["seed"],
-            steps=trainer["max_steps"],
-            basis_steps=min(config["model"]["basis_steps"], trainer["max_steps"]) if learned else 0,
-            batch_size=trainer["batch_size"],
-            lr=trainer["lr"],
-            weight_decay=trainer["weight_decay"],
-            keep_best=trainer["keep"] == "best",
+            network=self._network(d, 0 if labels is None else labels.shape[1]),
+            loss=settings.loss.build(truth=self.source.truth),
+            penalty=Penalty(**settings.lipschitz.model_dump(), n=len(self.train)),
+            schedule=schedule_of(settings),
+            seed=settings.run.seed,
+            steps=trainer.max_steps,
+            basis_steps=min(settings.model.basis_steps, trainer.max_steps) if learned else 0,
+            batch_size=trainer.batch_size,
+            lr=trainer.lr,
+            weight_decay=trainer.weight_decay,
+            keep_best=trainer.keep == "best",
         )
 
     def run(
         self, checkpoint: Path | None = None, log: Log = lambda row: None, bar: bool = True
-    ) -> Record:
-        facts = self._facts()
-        if is_exact(self.config):
-            return Record(self.config, facts | {"training": {"train_seconds": 0.0}}, {}, [])
-        task = self.task
+    ) -> Model:
+        """Train, from the checkpoint if there is one. A table's model is then calibrated and checked."""
+        if self.settings.is_exact:
+            assert self.source.truth
+            return self._model(self.source.truth.score, {"train_seconds": 0.0}, [])
         from lowdiff.training.trainer import train
 
-        trainer = self.config["trainer"]
-        module, progress = train(task, trainer, self.settings, checkpoint, self._observe, log, bar)
-        figures = {"train_seconds": progress.seconds, "kept_step": module.kept_step.item()}
+        trainer = self.settings.trainer
+        module, progress = train(
+            self.task, trainer, self.identity, checkpoint, self._observe, log, bar
+        )
+        results = {"train_seconds": progress.seconds, "kept_step": module.kept_step.item()}
         if len(self.held):
-            figures["held_out_loss"] = module.kept_loss.item()
-        tensors = self._tensors(task, module.kept, orthonormalize(module.kept_basis.double()))
-        record = Record(self.config, facts | {"training": figures}, tensors, progress.history)
-        return self._calibrated(record, self.table) if self.table else record
+            results["held_out_loss"] = module.kept_loss.item()
+        form = self._form(module.kept, orthonormalize(module.kept_basis.double()))
+        model = self._model(form, results, progress.history)
+        if self.table:
+            model = self._calibrated(model, self.table)
+            require_sound(Case(model, self.settings.run.seed, None, self.reference))
+        return model
 
-    def _facts(self) -> dict[str, Any]:
-        spectrum, reason = self.coordinates.spectrum, self.coordinates.reason
-        notes = [*self.data.notes]
-        if reason:
-            notes.append(f"Chose d = {self.coordinates.basis.shape[1]}: {reason}.")
-        if self.data.normalize and len(self.rows) < 200:
-            notes.append(
-                f"With only {len(self.rows)} rows, the model and the evidence for it are both rough."
+    def _network(self, dim: int, conditions: int) -> Network:
+        settings = self.settings
+        size = Size(**settings.size.model_dump(exclude={"theory"}))
+        cells = size.L * size.M * (16 * size.M + 12 * settings.trainer.batch_size)
+        require_memory(4 * cells, f"size.L={size.L}, size.M={size.M:,} and trainer.batch_size")
+        with global_stream(settings.run.seed, "network"):
+            return settings.network.build(
+                dim=dim, size=size, schedule=schedule_of(settings), conditions=conditions
             )
-        return {
-            "versions": {"python": python_version()} | {name: version(name) for name in LIBRARIES},
-            "settings": self.settings,
-            "rows": {"training": len(self.train), "held_out": len(self.held)},
-            "layout": asdict(self.data.layout),
-            "conditions": self.conditions.columns if self.conditions else None,
-            "spectrum": None if spectrum is None else spectrum.tolist(),
-            "notes": notes,
-        }
 
     def _remainder(self, V: Tensor, index: Tensor) -> Remainder | None:
-        return (
-            isotropic_remainder(self.rows, index, V)
-            if self.data.noisy
-            else self.coordinates.remainder
-        )
+        if self.data.noisy:
+            return isotropic_remainder(self.rows, index, V)
+        return self.coordinates.remainder
 
     def _observe(self, network: Network, V: Tensor) -> dict[str, float]:
-        if self.truth is None:
+        """The true errors, to be logged."""
+        if self.source.truth is None:
             return {}
         V = orthonormalize(V.double())
         remainder = self._remainder(V, survey(self.rows, self.train))
         unused = V.new_empty(0)  # only samplers need the moments
         score = Score(V, Trained(network), unused, unused, remainder)
-        return true_errors(score, self.truth, schedule_of(self.config), self.config["seed"])
+        schedule = schedule_of(self.settings)
+        return true_errors(score, self.source.truth, schedule, self.settings.run.seed)
 
-    def _tensors(self, task: Task, network: Network, V: Tensor) -> dict[str, Tensor]:
-        mean, covariance = moments(by_blocks(lambda x: x.double() @ V, task.rows)[self.train])
-        tensors = {
-            "basis": V,
-            "mean": mean,
-            "covariance": covariance,
-            **flattened("network", network.state_dict()),
-        }
-        if self.table:
-            tensors |= {
-                "basis": self.coordinates.basis,
-                **flattened("spread", self.coordinates.spread),
-            }
-            tensors |= flattened("transform", self.table.transform)
-        tensors |= flattened("remainder", self._remainder(V, self.train))
-        if self.conditions:
-            tensors["labels"] = self.conditions.lookalikes(stream(self.config["seed"], "labels"))
-        return tensors
+    def _form(self, network: Network, V: Tensor) -> Score:
+        mean, covariance = moments(by_blocks(lambda x: x.double() @ V, self.task.rows)[self.train])
+        basis = self.coordinates.basis if self.table else V.contiguous()
+        return Score(basis, Trained(network), mean, covariance, self._remainder(V, self.train))
 
-    def _calibrated(self, record: Record, table: Prepared) -> Record:
-        model = assemble(record)
-        draws = model.draws(max(512, min(8192, 2**23 // model.width)), record.config["seed"])
-        transform = calibrate(
-            table, torch.cat(list(draws.standard_rows())), model.reference.gaussian
+    def _model(
+        self, form: Score, results: dict[str, float], history: list[dict[str, float]]
+    ) -> Model:
+        conditions = self.conditions
+        if conditions:
+            lookalikes = conditions.lookalikes(stream(self.settings.run.seed, "labels"))
+            conditions = replace(conditions, seen=lookalikes)
+        return Model(
+            form=form,
+            transform=self.table.transform if self.table else Transform(),
+            spread=self.coordinates.spread * torch.ones_like(form.mean),
+            conditions=conditions,
+            schedule=schedule_of(self.settings),
+            sampler=sampler_of(self.settings),
+            layout=self.data.layout,
+            record=Record(self.settings.config(), self._facts() | {"training": results}, history),
         )
-        record = replace(record, tensors=record.tensors | flattened("transform", transform))
-        require_sound(Case(assemble(record), record.config["seed"], None, self.reference))
-        return record
+
+    def _calibrated(self, model: Model, table: Prepared) -> Model:
+        draws = model.draws(max(512, min(8192, 2**23 // model.width)), self.settings.run.seed)
+        y = torch.cat(list(draws.standard_rows()))
+        return replace(model, transform=calibrate(table, y, model.reference.gaussian))
+
+    def _facts(self) -> dict[str, Any]:
+        spectrum = self.coordinates.spectrum
+        notes = [*self.data.notes]
+        if reason := self.coordinates.reason:
+            notes.append(f"Chose d = {self.coordinates.basis.shape[1]}: {reason}.")
+        if self.table and len(self.rows) < 200:
+            notes.append(f"With only {len(self.rows)} rows, the model and its checks are rough.")
+        return {
+            "versions": {"python": python_version()} | {name: version(name) for name in LIBRARIES},
+            "settings": self.identity,
+            "rows": {"training": len(self.train), "held_out": len(self.held)},
+            "spectrum": None if spectrum is None else spectrum.tolist(),
+            "notes": notes,
+        }
+
+
+def _require_modellable(settings: Settings, n: int) -> None:
+    fixed = settings.model.init == "pca"
+    require(fixed, "model.init=random needs data.normalize=false: whitening fixes V.")
+    require(n >= FEWEST_ROWS, f"{n} rows are too few to learn from; give {FEWEST_ROWS} or more.")

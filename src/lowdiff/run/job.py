@@ -1,126 +1,133 @@
-"""One job, from a config to a finished run folder: fit, sample, evaluate, report."""
+"""One job, from settings to a finished run folder: fit, sample, evaluate, report."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from lowdiff import storage
-from lowdiff.config import Config
-from lowdiff.config.tree import require_same, values
-from lowdiff.errors import require, require_disk
+from lowdiff.config import Config, Settings
+from lowdiff.config.keys import values
+from lowdiff.errors import require, require_disk, require_same
 from lowdiff.metrics import Case
-from lowdiff.model import Model
-from lowdiff.model.record import Record, read_tensors, write_tensors
+from lowdiff.model import Model, saved
+from lowdiff.model.tensors import read_tensors, write_tensors
 from lowdiff.run.evaluation import Metric, evaluate, metrics_of
-from lowdiff.run.fit import Fit, threads
-from lowdiff.run.parts import assemble, load, source_of
+from lowdiff.run.fit import Fit, source_of, threads
+from lowdiff.run.loading import load, sampler_of, under_settings
 from lowdiff.run.report.page import write_run_report
+from lowdiff.run.report.style import Picture
 from lowdiff.run.tracker import Tracker
 from lowdiff.tables import write_rows
 
 
-def complete(config: Config, folder: Path, bar: bool = True, **in_memory: Any) -> dict[str, float]:
-    """Do all that is missing in a folder that `storage.claimed` holds, and return the metrics."""
-    with threads(config["threads"]):
-        source = source_of(config, **in_memory)
-        metrics = metrics_of(config, source.truth is not None)
-        fit = Fit.prepare(config, source, source.load())
-        _require_as_saved(config, folder)
-        n = config["samples"]["n"]
+def complete(
+    settings: Settings,
+    folder: Path,
+    bar: bool = True,
+    rows: Any = None,
+    y: dict[str, Any] | None = None,
+) -> tuple[Model, dict[str, float]]:
+    """Do all that is missing in a folder that `storage.claimed` holds. Returns the model and metrics."""
+    with threads(settings.run.threads):
+        source = source_of(settings, rows, y)
+        metrics = metrics_of(settings, source.truth is not None)
+        fit = Fit.prepare(settings, source)
+        settings = fit.settings
+        _require_as_saved(settings, folder)
+        n = settings.samples.n
         require_disk(8 * n * fit.rows.shape[1], folder, f"samples.n={n:,}")
-        storage.write_config(folder, config)
-        with Tracker(config, folder) as tracker:
-            model = assemble(_record(fit, folder, tracker, bar))
-            _write_samples(model, folder)
-            case = Case(model, config["seed"], source.truth, fit.reference)
-            numbers, pictures = _assess(case, metrics, folder)
+        storage.write_config(folder, settings.config())
+        with Tracker(settings.logger, settings.config(), folder) as tracker:
+            model = _trained(fit, folder, tracker, bar)
+            _write_samples(model, settings, folder)
+            case = Case(model, settings.run.seed, source.truth, fit.reference, source)
+            numbers, pictures = _assess(case, settings, metrics, folder)
             tracker.summarise(numbers, pictures)
-    return numbers
+    return model, numbers
 
 
-def _require_as_saved(config: Config, folder: Path) -> None:
+def _require_as_saved(settings: Settings, folder: Path) -> None:
     """A run that is being continued must have the data, and derive the values, that it had before."""
-    saved = storage.read_config(folder)
-    if "requested" in saved or "data_fingerprint" in saved:
-        before, now = (
-            {key: values(each).get(key) for key in saved.get("requested", ())}
-            | {"the data": each.get("data_fingerprint")}
-            for each in (saved, config)
-        )
-        require_same(before, now, f"The run in {folder}")
+    config = storage.read_config(folder)
+    if "requested" not in config and "data_fingerprint" not in config:
+        return
+    derived = () if _is_older_table(config) else config.get("requested", ())
+    before, now = (
+        {key: values(each).get(key) for key in derived} | {"the data": each.get("data_fingerprint")}
+        for each in (config, settings.config())
+    )
+    require_same(before, now, f"The run in {folder}")
+    if _is_older_table(config):
+        if (folder / storage.WEIGHTS).exists():
+            Model.load(folder, parts=settings.parts).save(folder / "format-1")
+        for name in (storage.CHECKPOINT, storage.WEIGHTS):
+            (folder / name).unlink(missing_ok=True)
 
 
-def _record(fit: Fit, folder: Path, tracker: Tracker, bar: bool) -> Record:
-    """The trained model: this folder's, that of the run to reuse, or a new one."""
-    origin = folder if (folder / storage.WEIGHTS).exists() else fit.config["reuse"]
-    if origin:
-        record = replace(Record.read(Path(str(origin))), config=fit.config)
-        require_same(record.facts["settings"], fit.settings, f"The run in {origin}")
-        for row in record.history:
+def _is_older_table(config: Config) -> bool:
+    """Format 1 trained a table's network under another transform, so its training cannot go on."""
+    return config["format_version"] < 2 and config["data"].get("normalize", False)
+
+
+def _trained(fit: Fit, folder: Path, tracker: Tracker, bar: bool) -> Model:
+    """This folder's model, that of the run to reuse, or a new one. It is saved in the folder."""
+    settings = fit.settings
+    origin = folder if (folder / storage.WEIGHTS).exists() else settings.run.reuse
+    if origin and not _is_older_table(storage.read_config(Path(origin))):
+        identity = storage.read_json(Path(origin) / storage.FACTS).get("settings", {})
+        require_same(identity, fit.identity, f"The run in {origin}")
+        model = Model.load(origin, parts=settings.parts, sampler=sampler_of(settings))
+        model = under_settings(model, settings)
+        for row in model.record.history:
             tracker.log(row)
     else:
-        record = fit.run(folder / storage.CHECKPOINT, tracker.log, bar)
-    if fit.truth is None:
+        model = fit.run(folder / storage.CHECKPOINT, tracker.log, bar)
+    if fit.source.truth is None:
         write_tensors(folder / storage.REFERENCE, fit.reference())
-    record.write(folder)
+    saved.write(folder, model, model.record)
     (folder / storage.CHECKPOINT).unlink(missing_ok=True)
-    return replace(
-        record, tensors=read_tensors(folder / storage.WEIGHTS)
-    )  # their layout decides the last digits
+    return model
 
 
-def _write_samples(model: Model, folder: Path) -> None:
+def _write_samples(model: Model, settings: Settings, folder: Path) -> None:
     from lowdiff.training.sampler_module import sample_latents
 
-    config = model.record.config
-    draws = model.draws(config["samples"]["n"], config["seed"])
-    blocks = draws.rows(sample_latents(draws, config["trainer"]["accelerator"]))
-    write_rows(
-        folder / storage.SAMPLES,
-        (block.numpy() for block in blocks),
-        draws.n,
-        model.layout,
-        overwrite=True,
-    )
+    draws = model.draws(settings.samples.n, settings.run.seed)
+    blocks = draws.rows(sample_latents(draws, settings.trainer.accelerator))
+    arrays = (block.numpy() for block in blocks)
+    write_rows(folder / storage.SAMPLES, arrays, draws.n, model.layout, overwrite=True)
 
 
-def _assess(case: Case, metrics: list[Metric], folder: Path) -> tuple[dict[str, float], list[Any]]:
+def _assess(
+    case: Case, settings: Settings, metrics: dict[str, Metric], folder: Path
+) -> tuple[dict[str, float], list[Picture]]:
     """Write the curves, the report and, last, the numbers."""
     numbers, curves = evaluate(case, metrics)
     storage.write_json(folder / storage.CURVES, curves)
-    pictures = (
-        write_run_report(folder, case, numbers, curves)
-        if case.model.record.config["report"]
-        else []
-    )
+    wanted = settings.run.report
+    pictures = write_run_report(folder, case, settings, numbers, curves) if wanted else []
     storage.write_json(folder / storage.METRICS, numbers)
     return numbers, pictures
 
 
-def reevaluate(
-    run: Path, out: Path, overrides: Sequence[str], config_dir: str | None
-) -> dict[str, float]:
-    """Measure a saved model again, perhaps with another sampler or other metrics, into the new folder `out`."""
-    model = load(run, overrides, config_dir, evaluating=True)
-    config = model.record.config | {"report": True}
-    model = replace(model, record=replace(model.record, config=config))
-    source = source_of(config)
+def reevaluate(run: Path, out: Path, overrides: Sequence[str], config_dir: str | None) -> Settings:
+    """Measure a saved model again, perhaps with another sampler or other metrics, into `out`."""
+    model, settings = load(run, overrides, config_dir, evaluating=True)
+    settings = settings.with_values({"report": True})
+    source = source_of(settings)
+    has_rows = source.truth or (run / storage.REFERENCE).exists()
+    require(has_rows, f"{run} holds a model, but no rows to evaluate it on.")
 
     def reference() -> dict[str, Tensor]:
         if source.truth:
-            return Fit.prepare(config, source, source.load()).reference()
+            return Fit.prepare(settings, source).reference()
         rows = read_tensors(run / storage.REFERENCE)
-        return rows | {
-            "held": rows.get("held_given", rows["held"])
-        }  # format 1 also kept them filled
+        return rows | {"held": rows.get("held_given", rows["held"])}  # format 1 kept both
 
-    require(
-        source.truth or (run / storage.REFERENCE).exists(),
-        f"{run} holds a model, but no rows to evaluate it on.",
-    )
-    metrics = metrics_of(config, source.truth is not None)
-    with threads(config["threads"]), storage.claimed(out, config, "out"):
-        return _assess(Case(model, config["seed"], source.truth, reference), metrics, out)[0]
+    metrics = metrics_of(settings, source.truth is not None)
+    with threads(settings.run.threads), storage.claimed(out, settings.config(), "out"):
+        case = Case(model, settings.run.seed, source.truth, reference, source)
+        _assess(case, settings, metrics, out)
+    return settings

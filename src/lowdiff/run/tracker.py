@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from lowdiff.config import Config
+from lowdiff.config.settings import LoggerSettings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -41,22 +42,27 @@ def _typed(frame: "DataFrame") -> "DataFrame":
 class Tracker:
     """One W&B run for the length of a `with` block, if the config's logger asks for one."""
 
-    def __init__(self, config: Config, folder: Path, job_type: str = "fit") -> None:
-        self.config, self.folder, self.job_type = config, folder, job_type
+    def __init__(
+        self, logger: LoggerSettings, config: Config, folder: Path, job_type: str = "fit"
+    ) -> None:
+        self.logger = logger
+        self.config = config
+        self.folder = folder
+        self.job_type = job_type
         self.run: Any = None
 
     def __enter__(self) -> "Tracker":
-        logger = self.config["logger"]
-        if logger["wandb"]:
+        logger = self.logger
+        if logger.wandb:
             with self.guarded():
                 import wandb
 
                 if mode() == "online" and not logged_in():
                     raise RuntimeError("WANDB_MODE is online, but you are not logged in")
                 self.run = wandb.init(
-                    project=logger["project"],
-                    entity=logger["entity"],
-                    group=logger["group"],
+                    project=logger.project,
+                    entity=logger.entity,
+                    group=logger.group,
                     job_type=self.job_type,
                     name="/".join(self.folder.absolute().parts[-2:]),
                     config=self.config,
@@ -113,11 +119,7 @@ class Tracker:
                 import wandb
                 from PIL import Image
 
-                shared = [
-                    each
-                    for each in pictures
-                    if self.config["logger"]["upload_data"] or not each.private
-                ]
+                shared = [each for each in pictures if self.logger.upload_data or not each.private]
                 images = {
                     f"figures/{each.name}": wandb.Image(Image.open(BytesIO(each.png)))
                     for each in shared

@@ -5,7 +5,7 @@ import re
 import secrets
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -14,11 +14,11 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ValidationError
 
-from lowdiff.config import Config, check, check_overrides, training_settings
-from lowdiff.config.composition import unknown_key
-from lowdiff.config.tree import override_key, under, values
+from lowdiff.config import Settings, require_effects
+from lowdiff.config.composition import absent_keys, unknown_key
+from lowdiff.config.keys import override_key, under, values
 from lowdiff.errors import InputError, require
-from lowdiff.sweep.job_config import config_of, in_sweep
+from lowdiff.sweep.job_config import composed_settings, in_sweep, own_config_dir
 from lowdiff.sweep.manifest import Job, Manifest
 from lowdiff.sweep.study import Study, read_study
 
@@ -27,7 +27,7 @@ from lowdiff.sweep.study import Study, read_study
 class Planned:
     job: Job
     overrides: list[str]
-    config: Config
+    settings: Settings
 
 
 def plan(
@@ -51,10 +51,10 @@ def plan(
         named |= dict.fromkeys(grid)
         for point in product(*grid.values()):
             composed, overrides = _compose(context, master, [*point, *["~study"] * bool(section)])
-            config = config_of(composed, composed.hydra)
-            identity = json.dumps([config["options"], values(config)], sort_keys=True, default=str)
+            settings = composed_settings(composed, composed.hydra)
+            identity = _text([settings.run.options, values(settings.config())])
             if identity not in planned:
-                planned[identity] = Planned(_job(composed, len(planned)), overrides, config)
+                planned[identity] = Planned(_job(composed, len(planned)), overrides, settings)
             if name and name not in planned[identity].job.grids:
                 planned[identity].job.grids.append(name)
     jobs = list(planned.values())
@@ -64,7 +64,7 @@ def plan(
         "hydra.sweep.subdir must differ from job to job.",
     )
     _share_training(jobs)
-    experiment = jobs[0].config["options"]["experiment"]
+    experiment = jobs[0].settings.run.options["experiment"]
     manifest = Manifest(
         experiment=experiment,
         group=f"{experiment or 'sweep'}-{secrets.token_hex(3)}",
@@ -73,9 +73,14 @@ def plan(
         study=study.model_dump(mode="json", exclude_defaults=True),
         jobs=[each.job for each in jobs],
     )
-    for each in jobs:
-        in_sweep(each.config, manifest.group, each.job.grids)
-    return manifest, jobs
+    return manifest, [
+        replace(each, settings=in_sweep(each.settings, manifest.group, each.job.grids))
+        for each in jobs
+    ]
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
 
 
 def _choices(parser: OverridesParser, overrides: Sequence[str]) -> dict[str, list[str]]:
@@ -130,14 +135,12 @@ def _compose(
     context: HydraContext, master: DictConfig, overrides: list[str]
 ) -> tuple[DictConfig, list[str]]:
     """The job's config and its overrides, less those of keys that its options do not have."""
-    while True:
-        try:
-            return context.config_loader.load_sweep_config(master, overrides), overrides
-        except ConfigCompositionException as error:
-            absent = re.match(r"Could not override '([^']+)'", str(error))
-            if not absent or absent[1] not in map(override_key, overrides):
-                raise
-            overrides = [each for each in overrides if override_key(each) != absent[1]]
+    try:
+        return context.config_loader.load_sweep_config(master, overrides), overrides
+    except ConfigCompositionException:
+        absent = absent_keys(overrides, own_config_dir(master.hydra))
+    overrides = [each for each in overrides if override_key(each) not in absent]
+    return context.config_loader.load_sweep_config(master, overrides), overrides
 
 
 def _job(composed: DictConfig, number: int) -> Job:
@@ -155,19 +158,15 @@ def _require_effects(jobs: list[Planned], keys: list[str], arguments: list[str])
     for key in keys:
         if key not in applied and (key in typed or key.partition(".")[0] not in typed):
             raise unknown_key(key)
-    for each in jobs:
-        check(each.config)
-    check_overrides([each.config for each in jobs], arguments)
+    require_effects([each.settings for each in jobs], arguments)
 
 
 def _share_training(jobs: list[Planned]) -> None:
     """Of the jobs that differ only in what comes after training, the first trains for all."""
     trainers: dict[str, str] = {}
     for each in jobs:
-        config = each.config
-        if config["network"]["_target_"] and not config["reuse"]:
-            settings = json.dumps(
-                [training_settings(config), config["data"].get("path")], sort_keys=True, default=str
-            )
-            first = trainers.setdefault(settings, each.job.name)
+        own = each.settings
+        if not own.is_exact and not own.run.reuse:
+            training = _text([own.of_training(), own.data.values.get("path")])
+            first = trainers.setdefault(training, each.job.name)
             each.job.source = None if first == each.job.name else first

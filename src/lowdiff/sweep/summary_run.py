@@ -5,19 +5,23 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from lowdiff.config import Config
+from lowdiff.config.settings import LoggerSettings
 from lowdiff.run.tracker import Tracker
 from lowdiff.sweep.analysis.page import Report
 from lowdiff.sweep.analysis.results import Results
 
 
-def mirror(results: Results, report: Report, configs: Sequence[Config]) -> None:
+def mirror(results: Results, report: Report, loggers: Sequence[LoggerSettings]) -> None:
     """It joins the group of the first of these jobs that is mirrored itself."""
-    logger = next((config["logger"] for config in configs if config["logger"]["wandb"]), None)
+    logger = next((each for each in loggers if each.wandb), None)
     if logger is None:
         return
     manifest = results.manifests[0]
-    config = {"logger": logger, "experiment": manifest.experiment, "arguments": manifest.arguments}
+    config = {
+        "logger": logger.model_dump(),
+        "experiment": manifest.experiment,
+        "arguments": manifest.arguments,
+    }
     findings = [
         {"claim": each.claim, "of": each.what} | asdict(line)
         for each in report.findings
@@ -28,7 +32,7 @@ def mirror(results: Results, report: Report, configs: Sequence[Config]) -> None:
         for status in ("finished", "failed")
     }
     table = report.table.drop(columns="error")  # an error may quote a user's cells
-    with Tracker(config, report.folder, "summary") as tracker:
+    with Tracker(logger, config, report.folder, "summary") as tracker:
         tracker.tabulate(
             {"results": table, "slopes": report.slopes, "findings": pd.DataFrame(findings)}
         )

@@ -12,22 +12,22 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from lowdiff import storage
-from lowdiff.config import Config
+from lowdiff.config import Settings
 from lowdiff.config.composition import quoted
-from lowdiff.config.tree import override_key, under
+from lowdiff.config.keys import changes_results, override_key
 from lowdiff.errors import LowdiffError, require
 from lowdiff.sweep.analysis.page import briefing, write_sweep_report
 from lowdiff.sweep.analysis.results import read_results
 from lowdiff.sweep.grids import plan
-from lowdiff.sweep.job_config import FREE_ON_RESUME, continued, in_sweep, own_config_dir
+from lowdiff.sweep.job_config import continued, in_sweep, own_config_dir
 from lowdiff.sweep.launcher import launch, make_launcher
 from lowdiff.sweep.manifest import Job, Manifest, read_manifest
 from lowdiff.sweep.progress import progress
 from lowdiff.sweep.summary_run import mirror
 from lowdiff.sweep.worker import Worker
 
-Work = list[tuple[Job, Config, list[str]]]
-"""Jobs to run, each with its config and the overrides for the launcher."""
+Work = list[tuple[Job, Settings, list[str]]]
+"""Jobs to run, each with its settings and the overrides for the launcher."""
 
 
 def start(context: HydraContext, master: DictConfig, arguments: list[str]) -> None:
@@ -40,9 +40,9 @@ def start(context: HydraContext, master: DictConfig, arguments: list[str]) -> No
         storage.require_empty(folder, "hydra.sweep.dir")
         for each in planned:
             (folder / each.job.name).mkdir(parents=True, exist_ok=True)
-            storage.write_config(folder / each.job.name, each.config)
+            storage.write_config(folder / each.job.name, each.settings.config())
         manifest.write(folder)
-        work = [(each.job, each.config, each.overrides) for each in planned]
+        work = [(each.job, each.settings, each.overrides) for each in planned]
         _run(context, master, manifest, work, Worker(manifest.group, resumed=False))
 
 
@@ -53,18 +53,18 @@ def resume(context: HydraContext, master: DictConfig, arguments: list[str]) -> N
     overrides = [each for each in arguments if each not in manifest.arguments]
     for key in map(override_key, overrides):
         require(
-            under(key, *FREE_ON_RESUME),
+            not changes_results(key),
             f"{key} cannot be set on resuming a sweep. Start another; lowdiff-report joins several folders.",
         )
     with storage.locked(folder):
         work: Work = []
         for job in manifest.jobs:
             if not storage.is_finished(folder / job.name):
-                config = continued(folder / job.name, overrides, own_config_dir(master.hydra))
-                in_sweep(config, manifest.group, job.grids)
+                settings = continued(folder / job.name, overrides, own_config_dir(master.hydra))
+                settings = in_sweep(settings, manifest.group, job.grids)
                 reuse = storage.read_config(folder / job.name).get("reuse")
                 work.append(
-                    (job, config, [f"reuse={quoted(reuse)}"] if reuse and not job.source else [])
+                    (job, settings, [f"reuse={quoted(reuse)}"] if reuse and not job.source else [])
                 )
         for job, *_ in work:
             (folder / job.name / storage.ERROR).unlink(missing_ok=True)
@@ -94,7 +94,7 @@ def _run(
         with _exit_on_sigterm():
             if work:
                 launcher = make_launcher(
-                    context, master, worker, max(config["threads"] for _, config, _ in work)
+                    context, master, worker, max(each.run.threads for _, each, _ in work)
                 )
                 with progress([folder / job.name for job, *_ in work], len(manifest.jobs)):
                     for batch in _batches(folder.absolute(), work):
@@ -105,7 +105,7 @@ def _run(
         print(f"The sweep stopped. Continue it with: {shlex.join(again)}", file=sys.stderr)
         raise
     print(briefing(results, report), flush=True)
-    mirror(results, report, [config for _, config, _ in work])
+    mirror(results, report, [each.logger for _, each, _ in work])
     if missing := len(results.jobs) - len(results.finished):
         advice = f"If their settings were not the cause, try again with: {shlex.join(again)}"
         raise LowdiffError(f"{missing} of {len(results.jobs)} jobs failed. {advice}")
@@ -124,7 +124,7 @@ def _batches(folder: Path, work: Work) -> Iterator[dict[Path, list[str]]]:
                 f"hydra.sweep.dir={quoted(folder)}",
                 f"hydra.sweep.subdir={quoted(job.name)}",
             ]
-            for job, _, overrides in sorted(work, key=lambda each: each[1]["seed"])
+            for job, _, overrides in sorted(work, key=lambda each: each[1].run.seed)
             if bool(job.source) == borrowing
         }
 

@@ -15,9 +15,15 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from lowdiff import storage
-from lowdiff.config import Config, check
+from lowdiff.config import Settings
 from lowdiff.storage import write_text
-from lowdiff.sweep.job_config import config_of, continued, in_sweep, own_config_dir, require_alike
+from lowdiff.sweep.job_config import (
+    composed_settings,
+    continued,
+    in_sweep,
+    own_config_dir,
+    require_alike,
+)
 
 
 @dataclass(frozen=True)
@@ -36,32 +42,28 @@ class Worker:
         _end_with_parent()
         with storage.claimed(folder, {}, None):
             write_text(folder / storage.TIMING, "{}\n")
-            config = self._config(composed, launch, folder)
+            settings = self._settings(composed, launch, folder)
             from lowdiff.run import job
 
-            import_module(
-                "lowdiff.training.trainer"
-            )  # so that a process's first job is not charged for it
-            wall, cpu = time.perf_counter(), time.process_time()
-            job.complete(config, folder, bar=False)
+            import_module("lowdiff.training.trainer")  # so that no job is charged for it
+            wall = time.perf_counter()
+            cpu = time.process_time()
+            job.complete(settings, folder, bar=False)
             spent = {
                 "job_seconds": time.perf_counter() - wall,
                 "job_cpu_seconds": time.process_time() - cpu,
             }
             storage.write_json(folder / storage.TIMING, spent)
 
-    def _config(self, composed: DictConfig, launch: Any, folder: Path) -> Config:
+    def _settings(self, composed: DictConfig, launch: Any, folder: Path) -> Settings:
         saved = storage.read_config(folder)
         if self.resumed:
-            config = continued(folder, self.overrides, own_config_dir(launch)) | {
-                "reuse": composed.reuse
-            }
+            settings = continued(folder, self.overrides, own_config_dir(launch))
+            settings = settings.with_values({"reuse": composed.reuse})
         else:
-            config = config_of(composed, launch)
-            check(config)
-            require_alike(saved, config, folder)
-        in_sweep(config, self.group, saved.get("study", {}).get("grid", "").split())
-        return config
+            settings = composed_settings(composed, launch)
+            require_alike(saved, settings, folder)
+        return in_sweep(settings, self.group, saved.get("study", {}).get("grid", "").split())
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What happens between steps: checks of the held-out loss, checkpoints and the progress bar."""
+"""What happens between steps: validation, checkpoints and the progress bar."""
 
 import math
 import sys
@@ -14,8 +14,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from lowdiff.config.tree import require_same
-from lowdiff.errors import DivergedError, InputError
+from lowdiff.errors import DivergedError, InputError, require_same
 from lowdiff.networks import Network
 from lowdiff.storage import FORMAT_VERSION, atomic, require_known_format
 from lowdiff.training.score_module import ScoreModule
@@ -33,8 +32,8 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
 
 
-class Checks(pl.Callback):
-    """Counts steps and time. At ever longer intervals it measures the averaged network and offers it for keeping."""
+class Validation(pl.Callback):
+    """Counts steps and time. At ever longer intervals it measures the EMA and offers it for keeping."""
 
     def __init__(
         self,

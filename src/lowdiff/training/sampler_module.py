@@ -13,7 +13,7 @@ class SamplerModule(pl.LightningModule):
     def __init__(self, draws: Draws) -> None:
         super().__init__()
         self.draws = draws
-        denoiser = draws.model.form.denoiser
+        denoiser = draws.law.form.denoiser
         self.network = denoiser if isinstance(denoiser, nn.Module) else None
 
     def predict_step(self, batch: int) -> Tensor:

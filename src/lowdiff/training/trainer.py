@@ -15,15 +15,16 @@ from lightning_fabric.plugins.environments import LightningEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
+from lowdiff.config.settings import TrainerSettings
 from lowdiff.errors import DivergedError, InputError
-from lowdiff.training.callbacks import Bar, Checkpoints, Checks, Observer, Progress
+from lowdiff.training.callbacks import Bar, Checkpoints, Observer, Progress, Validation
 from lowdiff.training.score_module import ScoreModule
 from lowdiff.training.task import Task
 
 
 def train(
     task: Task,
-    options: dict[str, Any],
+    options: TrainerSettings,
     settings: dict[str, Any],
     checkpoint: Path | None,
     observe: Observer,
@@ -32,16 +33,16 @@ def train(
 ) -> tuple[ScoreModule, Progress]:
     """Train under the `trainer` section's options, from the checkpoint if it was made under these settings."""
     module, progress = ScoreModule(task), Progress()
-    callbacks: list[pl.Callback] = [Checks(progress, options["checks"], observe, log)]
+    callbacks: list[pl.Callback] = [Validation(progress, options.checks, observe, log)]
     if checkpoint:
-        callbacks.append(Checkpoints(checkpoint, progress, options["checkpoint_seconds"], settings))
+        callbacks.append(Checkpoints(checkpoint, progress, options.checkpoint_seconds, settings))
     for row in progress.history:
         log(row)
     if bar:
         callbacks.append(Bar(progress, task.steps))
     torch.set_flush_denormal(True)  # the optimiser's state for a dead unit would slow every step
     try:
-        with trainer(options["accelerator"], callbacks) as lightning, torch.enable_grad():
+        with trainer(options.accelerator, callbacks) as lightning, torch.enable_grad():
             lightning.fit(module, range(progress.step, task.steps))
     except torch.linalg.LinAlgError as error:
         raise DivergedError(

@@ -6,9 +6,10 @@ import torch
 from sweep_folders import lowdiff_train, skip_drawing, sweep
 
 import lowdiff
-from lowdiff.config import CONF, compose
+from lowdiff.config import compose
 from lowdiff.metrics import Case
 from lowdiff.metrics.closed_form import gaussian_error
+from lowdiff.parts import CONF
 from lowdiff.sweep.analysis.figures import draw
 from lowdiff.sweep.analysis.findings import judge
 from lowdiff.sweep.analysis.results import Results, read_results

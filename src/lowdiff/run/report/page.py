@@ -5,6 +5,7 @@ from pathlib import Path
 import yaml
 
 from lowdiff import storage
+from lowdiff.config import Settings
 from lowdiff.metrics import Case, Values
 from lowdiff.run.report import table_figures, training_figures
 from lowdiff.run.report.style import Picture, style, write_page
@@ -13,25 +14,26 @@ from lowdiff.run.report.verdict import verdict
 
 
 def write_run_report(
-    folder: Path, case: Case, numbers: dict[str, float], curves: Values
+    folder: Path, case: Case, settings: Settings, numbers: dict[str, float], curves: Values
 ) -> list[Picture]:
-    config, facts = case.model.record.config, case.model.record.facts
+    """Write report.html, and return its pictures."""
+    facts = case.model.record.facts
+    options = settings.run.options
     with style():
-        pictures = [
-            *(
-                training_figures.samples(case)
-                if case.truth
-                else table_figures.pictures(case, numbers, curves)
-            ),
-            *training_figures.curves(case.model.record.history, curves),
-        ]
-    options, rows = config["options"], facts["rows"]
-    name = config["data"].get("path") or options["data"].replace("file", "rows from Python")
+        own = (
+            training_figures.samples(case)
+            if case.truth
+            else table_figures.pictures(case, numbers, curves)
+        )
+        pictures = [*own, *training_figures.curves(case.model.record.history, curves)]
+    name = settings.data.values.get("path") or str(options["data"]).replace(
+        "file", "rows from Python"
+    )
     source = f"latent={options['latent']}" if case.truth else Path(name).name
     about = (
-        f"{rows['training']:,} training and {rows['held_out']:,} held-out rows, D = {case.model.width:,}, "
-        f"d = {len(case.model.form.mean)}, network={options['network']}, sampler={options['sampler']}, "
-        f"seed {config['seed']}."
+        f"{facts['rows']['training']:,} training and {facts['rows']['held_out']:,} held-out rows, "
+        f"D = {case.model.width:,}, d = {len(case.model.spread)}, network={options['network']}, "
+        f"sampler={options['sampler']}, seed {settings.run.seed}."
     )
     write_page(
         folder / storage.REPORT,
@@ -40,12 +42,12 @@ def write_run_report(
         title=f"lowdiff: {source}",
         about=about,
         verdicts=verdict(numbers),
-        notes=facts["notes"],
-        results=results(numbers),
+        notes=[*facts["notes"], *curves.get("skipped", [])],
+        results=results(numbers, settings.is_synthetic),
         pictures=pictures,
         numbers=numbers,
         config=yaml.safe_dump(
-            config | {"versions": facts["versions"]}, sort_keys=False, allow_unicode=True
+            settings.config() | {"versions": facts["versions"]}, sort_keys=False, allow_unicode=True
         ),
     )
     return pictures

@@ -1,5 +1,8 @@
 """A run's numbers in a few lines, for the terminal and for the page."""
 
+from pathlib import Path
+
+from lowdiff import storage
 from lowdiff.run.report.style import figure_text
 from lowdiff.run.report.verdict import verdict
 
@@ -49,25 +52,25 @@ THEORY = ("orthogonal_", "lipschitz_")
 """Lines that say nothing about a user's own table."""
 
 
-def results(numbers: dict[str, float]) -> list[tuple[str, str, str]]:
-    """A label, a value and what stands beside it, for each main figure that the run has."""
-    return [
-        (
-            label,
-            figure_text(numbers[name]),
-            ", ".join(
+def results(numbers: dict[str, float], synthetic: bool) -> list[tuple[str, str, str]]:
+    """A label, a value and what stands beside it, for each main result that the run has."""
+    rows = []
+    for name, (label, others) in LINES.items():
+        if name in numbers and (synthetic or not name.startswith(THEORY)):
+            beside = [
                 f"{text} {figure_text(numbers[key])}"
-                for key, text in beside.items()
+                for key, text in others.items()
                 if key in numbers
-            ),
-        )
-        for name, (label, beside) in LINES.items()
-        if name in numbers and not (name.startswith(THEORY) and "correlation_error" in numbers)
-    ]
+            ]
+            rows.append((label, figure_text(numbers[name]), ", ".join(beside)))
+    return rows
 
 
-def table(numbers: dict[str, float]) -> str:
-    rows = results(numbers)
+def briefing(folder: Path, synthetic: bool) -> str:
+    """The results in a finished folder, the metrics that were skipped, and the verdict."""
+    numbers = storage.read_json(folder / storage.METRICS)
+    skipped = storage.read_json(folder / storage.CURVES).get("skipped", [])
+    rows = results(numbers, synthetic)
     width = max(len(label) for label, _, _ in rows)
     lines = [f"  {label:{width}}  {value:9}  {beside}".rstrip() for label, value, beside in rows]
-    return "\n".join([*lines, *verdict(numbers)])
+    return "\n".join([*lines, *skipped, *verdict(numbers)])

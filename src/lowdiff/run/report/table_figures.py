@@ -17,7 +17,7 @@ from lowdiff.run.report.training_figures import side_by_side
 def pictures(case: Case, numbers: dict[str, float], curves: Values) -> Iterator[Picture]:
     real = case.rows["train"][:2048].double()
     drawn = case.sample(len(real))
-    private = case.model.record.config["options"]["data"] != "digits"
+    private = not (case.source and case.source.public)
     for name, (caption, image) in {
         "rows": _rows(case, real, drawn),
         "marginals": _marginals(case, real, drawn),

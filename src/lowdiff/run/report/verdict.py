@@ -28,7 +28,7 @@ Reason = tuple[Grade, str]
 
 def verdict(numbers: dict[str, float]) -> list[str]:
     """The headline, then its reasons, the worst first. A run with no evidence from rows has none."""
-    if "correlation_error" not in numbers and "c2st" not in numbers:
+    if not numbers.keys() & {"c2st", *(f"{name}_error_se" for name in FILLS)}:
         return []
     reasons = [*_doubts(numbers), *(reason for name in FILLS if (reason := _fills(numbers, name)))]
     if "c2st" in numbers:

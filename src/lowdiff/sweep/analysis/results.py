@@ -9,12 +9,11 @@ from typing import Any
 import pandas as pd
 
 from lowdiff import storage
-from lowdiff.config.tree import requested, under, values
+from lowdiff.config.keys import Affects, affects, requested, values
 from lowdiff.errors import InputError
 from lowdiff.sweep.manifest import Job, Manifest, read_manifest, status
 from lowdiff.sweep.study import Study, read_study
 
-NO_EFFECT = ("logger", "report", "trainer.checkpoint_seconds")
 OWN_COLUMNS = ("sweep", "job", "grid", "status", "error")
 
 
@@ -118,7 +117,7 @@ def _read_job(sweep: Path, job: Job) -> tuple[dict[str, Any], ...]:
             {
                 key: cell(value)
                 for key, value in (options | each).items()
-                if not under(key, *NO_EFFECT)
+                if affects(key) != Affects.NOTHING
             }
             for each in (values(config), requested(config))
         )

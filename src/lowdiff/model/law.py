@@ -1,0 +1,89 @@
+"""The one distribution that samples, fills and densities all describe."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+
+from lowdiff.errors import require
+from lowdiff.inference.observations import Reference
+from lowdiff.inference.smc import Chain
+from lowdiff.preprocessing.labels import Conditions
+from lowdiff.preprocessing.transform import Transform
+from lowdiff.process import Schedule
+from lowdiff.rng import stream
+from lowdiff.samplers import Multistep, Sampler
+from lowdiff.score import Score
+from lowdiff.tables import Layout
+
+MOST_LATENTS = 512
+
+
+@dataclass(frozen=True, repr=False)
+class Law:
+    """x = transform.decode(y), for y = V (spread z) + r.
+
+    The sampler draws the latent z from `form`'s denoiser, and r comes from its Gaussian remainder.
+    """
+
+    form: Score
+    transform: Transform
+    spread: Tensor  # (d,)
+    conditions: Conditions | None
+    schedule: Schedule
+    sampler: Sampler
+    layout: Layout
+    _chains: dict[int, Chain] = field(default_factory=dict, init=False)
+
+    @property
+    def width(self) -> int:
+        """D, the number of columns of a sample."""
+        return math.prod(self.layout.shape)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of samples."""
+        return self.transform.dtype
+
+    def given(self, labels: Tensor | None) -> Score:
+        """The score for these encoded labels, which broadcast against the denoiser's input."""
+        if labels is None:
+            return self.form
+        denoiser = partial(self.form.denoiser, y=labels)  # type: ignore[call-arg]
+        return replace(self.form, denoiser=denoiser)
+
+    def usual_labels(self, n: int, seed: int) -> Tensor | None:
+        """Encoded labels (n, c) like those of the training rows."""
+        if not self.conditions:
+            return None
+        seen = self.conditions.seen
+        return seen[torch.randint(len(seen), (n,), generator=stream(seed, "labels"))]
+
+    @cached_property
+    def reference(self) -> Reference:
+        """The Gaussian with the law's moments. With no remainder, its rows lie on the subspace."""
+        d = len(self.spread)
+        limit = f"impute and log_prob take up to {MOST_LATENTS} latent dimensions, not {d:,}."
+        require(d <= MOST_LATENTS, limit)
+        return Reference.of(self.form, self.spread, self.schedule, self.form.noise)
+
+    @cached_property
+    def density_reference(self) -> Reference:
+        """Rows on a subspace have no density, so a law with no remainder gets that of P_t0."""
+        reference = self.reference
+        if self.form.remainder:
+            return reference
+        return Reference.of(self.form, self.spread, self.schedule, -math.expm1(-self.schedule.t0))
+
+    @torch.no_grad()
+    def chain(self, steps: int) -> Chain:
+        """What SMC needs of the prior. It is worked out once for each number of steps."""
+        if steps not in self._chains:
+            form = self.given(self.usual_labels(1024, 0))
+            sampler = Multistep(24, stochastic=False)
+            plan = sampler.plan(replace(self.schedule, eta=None))
+            z = sampler.latents(form, plan, 1024, stream(0, "latents", 0), torch.float32).double()
+            self._chains[steps] = Chain.of(form, z, self.schedule, steps, stream(0, "chain"))
+        return self._chains[steps]

@@ -1,0 +1,125 @@
+"""A law as the files of a run folder, and back. Each half of the format stands beside the other."""
+
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from lowdiff import storage
+from lowdiff.data.sources import build_source
+from lowdiff.errors import InputError, require
+from lowdiff.model.law import Law
+from lowdiff.model.migration import from_format_1
+from lowdiff.model.record import Record
+from lowdiff.model.tensors import flattened, part, read_tensors, rebuilt, write_tensors
+from lowdiff.networks import Size, Trained
+from lowdiff.parts import Part, named
+from lowdiff.preprocessing.labels import Conditions
+from lowdiff.preprocessing.transform import ColumnTransform, Transform
+from lowdiff.process import Schedule
+from lowdiff.rng import global_stream
+from lowdiff.samplers import Sampler
+from lowdiff.score import Remainder, Score
+from lowdiff.tables import Layout
+
+T = TypeVar("T")
+Parts = Callable[[str], Part]
+"""The part of each group that a model needs: network, sampler and, if exact, data and latent."""
+
+
+def write(folder: Path, law: Law, record: Record) -> None:
+    """The weights come last, so a folder that has them has the rest."""
+    conditions = law.conditions.columns if law.conditions else None
+    facts = record.facts | {"layout": asdict(law.layout), "conditions": conditions}
+    storage.write_config(folder, record.config | {"format_version": storage.FORMAT_VERSION})
+    storage.write_json(folder / storage.FACTS, facts)
+    storage.write_history(folder, record.history)
+    write_tensors(folder / storage.WEIGHTS, tensors_of(law))
+
+
+def tensors_of(law: Law) -> dict[str, Tensor]:
+    """None for the exact score, which its settings and seed make again."""
+    form = law.form
+    if not isinstance(form.denoiser, Trained):
+        return {}
+    tensors = {"basis": form.basis, "mean": form.mean, "covariance": form.covariance}
+    tensors |= flattened("network", form.denoiser.network.state_dict())
+    tensors |= flattened("remainder", form.remainder)
+    tensors |= flattened("labels", law.conditions and law.conditions.seen)
+    if isinstance(law.transform, ColumnTransform):
+        tensors |= flattened("transform", law.transform) | {"spread": law.spread}
+    return tensors
+
+
+def read(folder: Path, parts: Parts, sampler: Sampler | None) -> tuple[Law, Record]:
+    """The inverse of `write`. Classes come from `parts`, and never from the folder."""
+    config = storage.read_config(folder)
+    require(
+        (folder / storage.WEIGHTS).exists(),
+        f"{folder} has no weights yet. Finish its training with: lowdiff-train resume={folder}",
+    )
+    record = Record(config, storage.read_json(folder / storage.FACTS), storage.read_history(folder))
+    tensors = read_tensors(folder / storage.WEIGHTS)
+    try:
+        if "columns.scale" in tensors:
+            tensors = from_format_1(tensors)
+        law = _law(record, tensors, parts, sampler or parts("sampler").build())
+        _require_whole(law)
+    except (KeyError, TypeError, IndexError, RuntimeError) as error:
+        raise InputError(
+            f"The files in {folder} do not fit together: one is cut off, or from another run "
+            f"({type(error).__name__}: {str(error).splitlines()[0]})."
+        ) from error
+    return law, record
+
+
+def _law(record: Record, tensors: dict[str, Tensor], parts: Parts, sampler: Sampler) -> Law:
+    config = record.config
+    schedule = _section(Schedule, config, "schedule")
+    labels = record.facts["conditions"]
+    conditions = Conditions(labels, tensors["labels"]) if labels else None
+    if parts("network").target is None:
+        truth = build_source(parts("data"), parts("latent"), config["seed"]).truth
+        require(truth, "network=exact needs synthetic data, whose score is known.")
+        assert truth
+        form = truth.score
+    else:
+        with global_stream(0):
+            network = parts("network").build(
+                dim=len(tensors["mean"]),
+                size=_section(Size, config, "size"),
+                schedule=schedule,
+                conditions=conditions.seen.shape[1] if conditions else 0,
+            )
+        network.load_state_dict(part(tensors, "network"))
+        remainder = rebuilt(Remainder, tensors, "remainder") if part(tensors, "remainder") else None
+        form = Score(
+            tensors["basis"], Trained(network), tensors["mean"], tensors["covariance"], remainder
+        )
+    is_table = "spread" in tensors
+    return Law(
+        form=form,
+        transform=rebuilt(ColumnTransform, tensors, "transform") if is_table else Transform(),
+        spread=tensors["spread"] if is_table else torch.ones_like(form.mean),
+        conditions=conditions,
+        schedule=schedule,
+        sampler=sampler,
+        layout=Layout(**record.facts["layout"]),
+    )
+
+
+def _section(kind: type[T], config: dict[str, Any], name: str) -> T:
+    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    with named(name):
+        return TypeAdapter(kind).validate_python({key: config[name][key] for key in names})
+
+
+def _require_whole(law: Law) -> None:
+    """One row through the transform shows whether the weights are those of this layout."""
+    row = law.transform.smooth(law.form.basis[:, :1].T)
+    if row.shape[1] != law.width or len(law.layout.names or row[0]) != law.width:
+        raise IndexError(f"the weights have {row.shape[1]} columns, and {storage.FACTS} does not")
