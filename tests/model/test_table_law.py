@@ -260,7 +260,7 @@ def test_values_that_are_missing_for_a_reason_do_not_bend_their_column():
 
 @pytest.mark.parametrize(
     ("code", "count", "named"),
-    [(-999, 1, []), (9999, 60, []), (4e7, 2, []), (-1, 60, ["data.missing=[-1]"])],
+    [(-999, 1, []), (9999, 60, []), (-888, 30, []), (4e7, 2, []), (-1, 60, ["data.missing=[-1]"])],
 )
 def test_a_code_or_a_wild_cell_is_named_and_filled(code, count, named):
     rows = (low_rank(500, 10, 2) + 20).round(3)
@@ -370,3 +370,55 @@ def test_the_command_gives_the_best_guess_with_an_interval_and_fills_codes(tmp_p
     assert ((low < best) & (best < high))[["a", "b"]].all(axis=None)
     with pytest.raises(InputError, match="holds only codes"):
         fit(frame.assign(c=-999), "data.missing=-999")
+
+
+@pytest.mark.parametrize(
+    ("column", "extra", "wild"),
+    [
+        ("likert", [5432], True),
+        ("likert", [9998] * 8 + [9999] * 8, True),
+        ("flag", [-999] * 30, True),
+        ("normal", [1e4, 2e4, 3e4, -1e5, 5e6, 7e4], True),
+        ("normal", [3600] * 60, False),
+        ("prices", [999] * 60, False),
+    ],
+)
+def test_codes_are_told_from_caps_and_levels(column, extra, wild):
+    rng = np.random.default_rng(0)
+    columns = {
+        "likert": rng.integers(1, 6, 300),
+        "flag": np.ones(300),
+        "normal": 20 + 5 * rng.normal(size=300),
+        "prices": rng.choice([199, 299, 499], 300),
+    }
+    assert set(wild_values(np.r_[columns[column], extra])) == (set(extra) if wild else set())
+
+
+def test_rows_that_are_equal_by_chance_keep_their_shares_and_repeated_ones_stay_private():
+    rng = np.random.default_rng(0)
+    first = rng.random(600) < 0.3
+    flags = np.c_[first, first ^ (rng.random(600) < 0.1), np.zeros(600)]
+    drawn = fit(flags).sample(4000, seed=0).numpy()
+    assert np.corrcoef(drawn[:, :2].T)[0, 1] > 0.5
+    assert (drawn[:, 2] == 0).all()
+    rows = low_rank(60, 4, 2)
+    rows[1:, 3] = np.nan
+    assert not np.isin(fit(np.r_[rows, rows[[0] * 5]]).sample(1000, seed=0), rows).any()
+
+
+def test_subtotals_rounded_copies_and_totals_that_few_rows_show():
+    parts = np.exp(0.5 * low_rank(500, 12, 2, noise=0.5)).round(2)
+    celsius = (15 + 5 * low_rank(500, 1, 1, seed=1)[:, 0]).round(1)
+    rows = np.c_[
+        parts[:, :4],
+        parts[:, :2].sum(1),
+        parts[:, :4].sum(1),
+        celsius,
+        (1.8 * celsius + 32).round(1),
+    ]
+    x = fit(rows).sample(3000, seed=0).numpy()
+    assert x[:, :6].min() > 0
+    assert np.abs(np.c_[x[:, :2].sum(1), x[:, :4].sum(1)] - x[:, 4:6]).max() < 1e-9
+    assert np.abs(1.8 * x[:, 6] + 32 - x[:, 7]).max() < 0.1
+    x = fit(with_gaps(np.c_[parts, parts.sum(1)], 0.3)).sample(500, seed=0).numpy()
+    assert np.abs(x[:, :-1].sum(1) - x[:, -1]).max() < 1e-9

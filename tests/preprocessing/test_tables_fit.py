@@ -24,7 +24,9 @@ def fit(rows, *overrides, **options):
 
 def prepared(rows):
     rows = torch.as_tensor(rows)
-    return prepare(rows, torch.arange(len(rows)), rows[:, :0], Codes.of([], {}), 0)
+    return prepare(
+        rows, torch.arange(len(rows)), torch.arange(len(rows)), rows[:, :0], Codes.of([], {}), 0
+    )
 
 
 @pytest.mark.parametrize("uneven", [False, True])
@@ -118,7 +120,7 @@ def test_no_duplicate_or_group_lies_on_both_sides(pairs, hold_out, seed):
         hold_out=hold_out,
         groups=groups if hold_out == "group" else None,
     )
-    train, held = (index.numpy() for index in split(data, 0.3, rng(seed)))
+    train, held = (index.numpy() for index in split(data, 0.3, rng(seed))[:2])
     assert sorted([*train, *held]) == list(range(len(values)))
     assert len(train) and len(held)
     assert not set(values[train]) & set(values[held])
@@ -186,7 +188,7 @@ def test_score_of_normalised_data_is_in_their_units():
 @pytest.mark.parametrize(
     ("rows", "setting", "message"),
     [
-        (low_rank(5), "seed=0", "5 rows are too few"),
+        (low_rank(5), "seed=0", "5 distinct rows are too few"),
         (np.ones((30, 3)), "seed=0", "Every column is constant"),
         (low_rank() * np.r_[np.inf, np.ones(11)], "seed=0", "nfinite"),
         (low_rank(), "model.latent_dim=13", "exceeds the 12 columns"),

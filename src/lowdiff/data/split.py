@@ -1,5 +1,7 @@
 """Holding rows out, so that neither a duplicate nor a group lies on both sides."""
 
+import math
+
 import numpy as np
 import torch
 from scipy.sparse import coo_array
@@ -9,13 +11,14 @@ from torch import Tensor
 from lowdiff.data.dataset import Dataset
 from lowdiff.errors import require
 from lowdiff.linalg import by_blocks
+from lowdiff.preprocessing.support import SHARED, Support
 from lowdiff.rng import stream
 
 MOST_HELD_OUT = 2048
 
 
 def row_identities(rows: Tensor) -> Tensor:
-    """A number from 0 for each row, the same for equal rows. Gaps count as equal."""
+    """A number from 0 for each row, the same for equal rows. Missing cells count as equal."""
     factors = torch.randint(-(2**62), 2**62, (rows.shape[1],), generator=stream(0, "hash")) | 1
 
     def hashes(block: Tensor) -> Tensor:
@@ -25,16 +28,53 @@ def row_identities(rows: Tensor) -> Tensor:
     return by_blocks(hashes, rows).unique(return_inverse=True)[1]
 
 
-def split(data: Dataset, share: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """The numbers of the training rows and of the held-out rows, each in random order."""
+def originals(rows: Tensor) -> Tensor:
+    """For each row, the number of the first row that it repeats, or else its own.
+
+    Rows of flags, levels or small counts are often equal by chance. Those are no repeats.
+    """
+    own = torch.arange(len(rows))
+    first = _first_rows(row_identities(rows))
+    suspects = first[first != own].unique()
+    distinct = (first == own).nonzero()[:65_536, 0]
+    # Some two of n rows are equal by chance if their values have a probability near 1 / n^2.
+    budget = np.full(len(suspects), 2 * math.log(len(rows)) + 3)
+    for column in rows.T:
+        if not (budget > 0).any():
+            break
+        budget -= _surprise(column[distinct].double().numpy(), column[suspects].double().numpy())
+    return torch.where(torch.isin(first, suspects[budget > 0]), own, first)
+
+
+def _surprise(column: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Minus the log of each cell's probability: its share if it is common, else that of a grid cell."""
+    if np.isnan(column).all():
+        return np.zeros(len(cells))
+    support = Support.of(column)
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    count = counts[np.searchsorted(values, cells).clip(max=len(values) - 1)]
+    rare = math.log1p(np.ptp(values) / support.step) if support.step else math.inf
+    surprise = np.where(count >= SHARED, np.log(counts.sum() / count), rare)
+    return np.where(np.isnan(cells), 0, surprise)
+
+
+def _first_rows(identities: Tensor) -> Tensor:
+    n = len(identities)
+    first = torch.full((n,), n).scatter_reduce(0, identities, torch.arange(n), "amin")
+    return first[identities]
+
+
+def split(data: Dataset, share: float, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
+    """The numbers of the training rows and of the held-out rows, each in random order, and of the
+    rows that repeat no earlier one."""
     n = len(data.rows)
     wanted = min(round(share * n), MOST_HELD_OUT)
-    unit = row_identities(data.rows)
-    first = torch.full((n,), n).scatter_reduce(0, unit, torch.arange(n), "amin")[unit]
-    if (
-        data.normalize
-    ):  # numbered by their first rows, so that the columns' order and units have no say
+    if data.normalize:  # numbered by rows, so that the columns' order and units have no say
+        first = originals(data.rows)
         unit = first.unique(return_inverse=True)[1]
+    else:
+        unit = row_identities(data.rows)
+        first = _first_rows(unit)
     if data.hold_out == "block":
         held = first >= n - wanted
     else:
@@ -49,7 +89,7 @@ def split(data: Dataset, share: float, generator: torch.Generator) -> tuple[Tens
         order = order[order != sizes.argmax()]  # the largest unit always trains
         held = torch.isin(unit, order[sizes[order].cumsum(0) - sizes[order] < wanted])
     shuffled = torch.randperm(n, generator=generator)
-    return shuffled[~held[shuffled]], shuffled[held[shuffled]]
+    return shuffled[~held[shuffled]], shuffled[held[shuffled]], first.unique()
 
 
 def _joined(identities: Tensor, groups: np.ndarray) -> Tensor:

@@ -19,6 +19,7 @@ from lowdiff.preprocessing.transform import ColumnTransform
 
 ROUNDS = 12
 BINS = 12
+PARTED = 4.0
 
 
 def calibrate(prepared: Prepared, drawn: Tensor, gaussian: Gaussian) -> ColumnTransform:
@@ -61,8 +62,8 @@ def calibrate(prepared: Prepared, drawn: Tensor, gaussian: Gaussian) -> ColumnTr
     free = ~transform.sums.dependents(len(gains))
     untied = Gaussian(gaussian.mean[free], gaussian.loadings[free], gaussian.noise[free])
     chosen = gains > 0
-    chosen[free] &= piled[free] | _worth_it(
-        some[:, free], torch.where(flat, some, moved)[:, free], gains[free], untied
+    chosen[free] &= piled[free] | _untied(
+        some[:, free], torch.where(flat, some, moved)[:, free], chosen[free], untied
     )
     return with_curves(chosen)
 
@@ -113,21 +114,20 @@ def _supports(prepared: Prepared, y: Tensor, missing: Tensor) -> list[Support]:
     return supports
 
 
-def _worth_it(before: Tensor, after: Tensor, gains: Tensor, gaussian: Gaussian) -> Tensor:
-    """A mask of the columns whose match gains more than it costs in their ties to the others.
+def _untied(before: Tensor, after: Tensor, chosen: Tensor, gaussian: Gaussian) -> Tensor:
+    """The `chosen` columns, but for those that their match would part from columns that they follow.
 
-    Bending one of two columns that move together parts them. The cost is the KL divergence between the Gaussians
-    with a column's errors, when predicted from the others, before and after.
+    Such a column's error, when it is predicted from the others, is far larger after the match.
     """
 
     def errors(y: Tensor) -> Tensor:
-        return (y - Posterior(gaussian, y, torch.zeros_like(y)).cavities()[0]).square().mean(0)
+        predicted = Posterior(gaussian, y, torch.zeros_like(y)).cavities()[0]
+        return (y - predicted).square().mean(0)
 
-    chosen, usual = gains > 0, errors(before)
+    limit = PARTED * errors(before)
     for _ in range(ROUNDS):
-        ratio = (errors(torch.where(chosen, after, before)) / usual).clamp_min(1)
-        costly = chosen & ((ratio - 1 - ratio.log()) / 2 > gains)
-        if not costly.any():
+        parted = chosen & (errors(torch.where(chosen, after, before)) > limit)
+        if not parted.any():
             break
-        chosen &= ~costly
+        chosen = chosen & ~parted
     return chosen

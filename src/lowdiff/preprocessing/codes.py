@@ -1,18 +1,21 @@
 """Cells that hold no measurement: codes for a missing value, such as -999, and wild values."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-NINES = np.array(
-    [99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, *(10.0 ** np.arange(5, 13) - 1)]
-)
+from lowdiff.preprocessing.support import MOST_LEVELS, SHARED
+
+CODE = re.compile(r"-9|-?9[789]|-?(9{2,}[789]|(\d)\2{2,})(\.9+)?|-99\.9+")
+"""How codes are spelt: -9, 99, 998, -888, 9999.9."""
 TAIL = 20
 SURPRISE = 15.0
-"""A Pareto tail, fitted to 20 values, leaves a gap this surprising in one column of 70,000."""
-LEAST_RATIO = 5.0
+"""A Pareto tail, fitted to 20 rows, leaves a gap this surprising in one column of 70,000."""
+LIGHTEST_TAIL = 0.12
+"""Hill's index of a normal sample. At this index, a wild value is six times as far out as the next."""
 
 
 @dataclass(frozen=True)
@@ -45,42 +48,53 @@ def wild_values(column: np.ndarray) -> np.ndarray:
     """The values of a column that are cut off from the rest. Zero never is one."""
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     values = values.astype(float)
-    for end in (0, -1):
-        if len(values) > 2 and _is_code(values, counts, end):
-            code = values[end]
-            return np.r_[code, wild_values(column[column != code])]
-    return _beyond_the_tail(values, counts) if len(values) > TAIL else values[:0]
+    coded = _codes(values, counts) | _codes(values[::-1], counts[::-1])[::-1]
+    return np.r_[values[coded], _beyond_the_tail(values[~coded], counts[~coded])]
 
 
-def _is_code(values: np.ndarray, counts: np.ndarray, end: int) -> bool:
-    """An extreme that is spelt in nines, and twice as far from the middle value as the next one."""
-    value, inner = values[end], values[1 if end == 0 else -2]
-    if abs(value) < 99 or not (np.abs(abs(value) / NINES - 1) < 1e-7).any():
-        return False
-    middle = np.median(np.delete(values, end))
-    return abs(value - middle) > 2 * abs(inner - middle) and (
-        abs(value) >= 999 or counts[end] >= 3 or value < 0
-    )
+def _codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """A mask of the first values, if they are spelt as codes and stand well apart from the rest."""
+    coded = np.zeros(len(values), dtype=bool)
+    run = 0
+    while run < len(values) - 1 and CODE.fullmatch(
+        np.format_float_positional(values[run], 3, trim="-")
+    ):
+        run += 1
+    for count in range(run, 0, -1):
+        middle = np.median(values[count:])
+        ratio = 2 if len(values) > MOST_LEVELS else 5  # a few levels may well be far apart
+        apart = abs(values[count - 1] - middle) > ratio * abs(values[count] - middle)
+        small = 0 < values[count - 1] < 997  # once, such a value is as likely a measurement
+        if apart and not (small and counts[:count].sum() < SHARED):
+            coded[:count] = True
+            break
+    return coded
 
 
 def _beyond_the_tail(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Up to a hundredth of the distinct values, or three, if a gap parts them from a tail that cannot reach them.
+    """A few values that a gap parts from a tail which cannot reach them.
 
-    In a Pareto tail, the gaps between the logarithms of the distances from the median, each times the number of
-    rows beyond it, are exponential with one mean (Renyi 1953; Hill 1975). So a heavy tail excuses a wide gap.
+    In a Pareto tail, the gap between the logarithms of the two greatest distances from the median
+    is exponential, with Hill's (1975) index of the next ones as its mean. So a heavy tail excuses a
+    wide gap. A value that many rows share is a cap or a level, unless it is absurdly far out.
     """
-    distances = np.abs(values - values[len(values) // 2])
-    most = min(max(3, len(values) // 100), len(values) // 4)
-    reach = min(most + TAIL + 1, (len(values) - 1) // 2)
-    order = np.r_[:reach, len(values) - reach : len(values)]
-    order = order[np.argsort(-distances[order])]
-    order = order[values[order] != 0][: most + TAIL + 1]
-    gaps = -np.diff(np.log(distances[order]))
-    for last in np.flatnonzero(gaps[:most] > np.log(LEAST_RATIO))[::-1]:
-        inner = gaps[last + 1 : last + 1 + TAIL]
-        if (
-            gaps[last] * counts[order[: last + 1]].sum()
-            > SURPRISE * (inner * np.arange(1, len(inner) + 1)).mean()
-        ):
-            return values[order[: last + 1]]
+    if counts.sum() <= TAIL:
+        return values[:0]
+    most = max(8, len(values) // 100)
+    middle = values[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
+    outer = np.unique(np.r_[: most + TAIL + 1, -most - TAIL - 1 : 0] % len(values))
+    outer = outer[(values[outer] != 0) & (values[outer] != middle)]
+    outer = outer[np.argsort(-np.abs(values[outer] - middle))]
+    logs = np.log(np.abs(values[outer] - middle))
+    for last in np.flatnonzero(-np.diff(logs[: most + 1]) > SURPRISE * LIGHTEST_TAIL)[::-1]:
+        inner = np.repeat(logs[last + 1 :], counts[outer[last + 1 :]].clip(max=TAIL + 1))[
+            : TAIL + 1
+        ]
+        if len(inner) <= TAIL:
+            continue
+        least = SURPRISE * (inner[:-1] - inner[-1]).mean()
+        if counts[outer[last]] >= SHARED:
+            least = max(least, np.log(1000))
+        if logs[last] - logs[last + 1] > least:
+            return values[outer[: last + 1]]
     return values[:0]

@@ -17,8 +17,8 @@ from lowdiff.score import Remainder
 
 MOST_AXES = 128
 """Up to this many columns the model has their whole covariance. Beyond, the rest is independent noise."""
-ROWS_A_COMPONENT = 24
-"""With more components than one for every 24 rows, the network memorises before it has learned their shape."""
+ROWS_A_COMPONENT = 12
+"""With more components than one for every 12 rows, the network memorises before it has learned their shape."""
 MOST_UNSTRUCTURED = 4096
 LEAST_NOISE = 1e-14
 LATENT_VARIANCE = 2.5
@@ -129,6 +129,10 @@ def principal(
     ).clamp(1, 2)
     whole = (1 - table.missing(some).double().mean()) ** 3
     variances *= bias ** (1 / whole.clamp_min(0.25) - 1)
+    # Samples are rounded, so the noise of the table's own rounding must go (Sheppard 1898).
+    rounding = table.rounding / scale**2
+    rounding = torch.cat([rounding @ axes[:, :count].square(), rounding.mean(0, keepdim=True)])
+    variances = torch.maximum(variances - rounding, variances / 10)
     remainder = Remainder(variances[-1].item(), axes[:, d:count].contiguous(), variances[d:count])
     spread = _spread(values[:d], fully=floor)
     coordinates = Coordinates(

@@ -20,6 +20,8 @@ FOLDS = 4
 ROUGH_ROUNDS = 4
 SETTLING_ROUNDS = 12
 SWEEPS = 2
+FINE = 0.05
+"""Rounding to this share of a column's standard deviation is noise like any other."""
 FREEDOM = 4
 """Validation rows are scored under a Student's t with this many degrees, so that no one row decides."""
 
@@ -149,7 +151,7 @@ def first_draws(cells: Cells, generator: torch.Generator) -> Tensor:
 
 def unknown(cells: Cells, noise: Tensor) -> Tensor:
     """A mask of the cells whose intervals are too wide to stand for a value."""
-    return (cells.high - cells.low).square() > NARROW * noise
+    return (cells.high - cells.low).square() > (NARROW * noise).clamp_min(FINE**2)
 
 
 def redraw(

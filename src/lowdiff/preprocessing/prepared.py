@@ -14,6 +14,7 @@ from lowdiff.linalg import block_rows, large_empty
 from lowdiff.preprocessing.codes import Codes
 from lowdiff.preprocessing.curves import Curves, Warp
 from lowdiff.preprocessing.factor_analysis import (
+    FOLDS,
     SETTLING_ROUNDS,
     first_draws,
     fit_factors,
@@ -31,6 +32,8 @@ from lowdiff.rng import stream
 ROUNDS = 96
 FINAL_SWEEPS = 30
 PILE_DEPTH = 0.2
+LEAST_GAIN = 0.25
+"""The nats a row for which a column takes another scale than the rest. Calibration mends less."""
 BLUR = 0.05
 """The noise, in standard deviations, on one column of each sum. It keeps the covariance regular."""
 
@@ -41,6 +44,7 @@ class Prepared:
     marginals: list[Marginal]  # of the modelled columns
     y: Tensor  # (n, m), in float32
     noise: Tensor  # (m,), the variance of each column's own noise
+    rounding: Tensor  # (m,), the variance that rounding adds to the cells that are not drawn
     rows: Tensor  # (n, D), as given
 
     def missing(self, index: Tensor) -> Tensor:
@@ -66,9 +70,7 @@ class Prepared:
         """With the transform for a y that has lost this centre and been divided by this scale."""
         old = self.transform.columns
         columns = replace(old, centre=old.centre + old.scale * centre, scale=old.scale * scale)
-        return replace(
-            self, transform=replace(self.transform, columns=columns), noise=self.noise / scale**2
-        )
+        return replace(self, transform=replace(self.transform, columns=columns))
 
 
 def penalty(m: int) -> float:
@@ -76,13 +78,15 @@ def penalty(m: int) -> float:
     return math.log(20 * m)
 
 
-def prepare(rows: Tensor, train: Tensor, labels: Tensor, codes: Codes, seed: int) -> Prepared:
+def prepare(
+    rows: Tensor, train: Tensor, distinct: Tensor, labels: Tensor, codes: Codes, seed: int
+) -> Prepared:
     """Fit the transform to rows (n, D) without codes, given their encoded labels (n, c).
 
-    Which values occur, and which relations hold, is read off all rows. Only those in `train` shape the rest.
+    Which values occur, and which relations hold, is read off the `distinct` rows. Only those in `train` shape the rest.
     """
     generator = stream(seed, "preprocessing")
-    transform, supports = _describe(rows, codes, generator)
+    transform, supports = _describe(rows, distinct, codes, generator)
     m, sums = len(supports), transform.sums
     blurred = sums.columns[sums.dependent[~sums.one_hot]]
     blur = BLUR * torch.randn(len(rows), len(blurred), generator=generator, dtype=torch.float64)
@@ -99,7 +103,7 @@ def prepare(rows: Tensor, train: Tensor, labels: Tensor, codes: Codes, seed: int
     free = known(trial).masked_fill(
         sums.dependents(m), math.nan
     )  # an exact tie would decide every choice
-    marginals = _choose(supports, sums, lambda columns: _scores(columns, free, labels[trial], seed))
+    marginals = _choose(supports, sums, len(trial) // FOLDS, lambda columns: _scores(columns, free, labels[trial], seed))
     columns = _columns(marginals)
     some = train[: max(256, min(4096, 2**21 // m))]
     cells = cells_of(columns, some)
@@ -108,6 +112,8 @@ def prepare(rows: Tensor, train: Tensor, labels: Tensor, codes: Codes, seed: int
     y = large_empty(len(rows), m, torch.float32)
     y[some] = drawn.float()
     others = torch.ones(len(rows), dtype=torch.bool).index_fill(0, some, False).nonzero()[:, 0]
+    widths = (cells.high - cells.low).masked_fill(unknown(cells, factors.noise), 0)
+    rounding = widths.square().mean(0) / 12
     precise = not unknown(cells, factors.noise).any() and not len(blurred)
     for index in others.split(block_rows(4 * m)):
         if precise and not (x := known(index)).isnan().any():
@@ -118,38 +124,39 @@ def prepare(rows: Tensor, train: Tensor, labels: Tensor, codes: Codes, seed: int
                 prior, cells, first_draws(cells, generator), FINAL_SWEEPS, generator
             ).float()
     transform = replace(transform, columns=columns, training_curves=columns.curves)
-    return Prepared(transform, marginals, y, factors.noise, rows)
+    return Prepared(transform, marginals, y, factors.noise, rounding, rows)
 
 
 def _describe(
-    rows: Tensor, codes: Codes, generator: torch.Generator
+    rows: Tensor, distinct: Tensor, codes: Codes, generator: torch.Generator
 ) -> tuple[ColumnTransform, list[Support]]:
     """A transform with the table's relations and no curves yet, and the support of each modelled column.
 
     Of a very large table, these come from some of its rows and the extremes of all.
     """
     size = max(256, 2**23 // rows.shape[1])
-    x = rows[torch.randperm(len(rows), generator=generator)[:size]].double()
+    x = rows[distinct[torch.randperm(len(distinct), generator=generator)[:size]]].double()
     low, high = (
         torch.from_numpy(extreme.reduce(rows.numpy())).double() for extreme in (np.fmin, np.fmax)
     )
     require((high - low < 1e150).all(), "Some values are too large to square.")
+    extremes = torch.stack([low, high])
+    complete = torch.cat([x, extremes.masked_fill((x == extremes[:, None]).any(1), math.nan)])
+    supports = [Support.of(column) for column in complete.T.contiguous().numpy()]
+
     order = _own_order(x)
-    copies = find_copies(x.numpy(), order, low.numpy(), high.numpy())
+    copies = find_copies(x.numpy(), order, supports)
     modelled = torch.from_numpy(order[~np.isin(order, copies.columns.numpy())])
     require(len(modelled), "Every column is constant, so there is nothing to model.")
-
-    def supports_of(x: Tensor, columns: Tensor) -> list[Support]:
-        extremes = torch.stack([low, high])
-        x = torch.cat([x, extremes.masked_fill((x == extremes[:, None]).any(1), math.nan)])
-        return [Support.of(column) for column in x.T[columns].numpy()]
-
-    supports = supports_of(x, modelled)
+    grid = _grid(supports)
+    supports = [supports[j] for j in modelled.tolist()]
     steps = np.array([each.step for each in supports])
     sums = find_sums(copies.solve(x)[:, modelled].numpy(), steps, generator)
-    columns = Columns(low[modelled], (high - low)[modelled], _grid(supports), Curves.of({}))
-    grid = _grid(supports_of(x, copies.columns))
-    return ColumnTransform(modelled, columns, columns.curves, copies, grid, sums, codes), supports
+    columns = Columns(low[modelled], (high - low)[modelled], grid[:, modelled], Curves.of({}))
+    transform = ColumnTransform(
+        modelled, columns, columns.curves, copies, grid[:, copies.columns], sums, codes
+    )
+    return transform, supports
 
 
 def _own_order(x: Tensor) -> np.ndarray:
@@ -160,7 +167,7 @@ def _own_order(x: Tensor) -> np.ndarray:
 
 
 def _choose(
-    supports: list[Support], sums: Sums, score: Callable[[Columns], Tensor]
+    supports: list[Support], sums: Sums, rows: int, score: Callable[[Columns], Tensor]
 ) -> list[Marginal]:
     """A curve for each column: on its own scale, a logarithm or a softened one, by `score` (m,) on validation rows.
 
@@ -185,7 +192,7 @@ def _choose(
         return kinds[0]
     scores = torch.stack([score(_columns(kind)) for kind in kinds])
     best = int((scores.sum(1) - cost * (torch.arange(len(kinds)) > 0)).argmax())
-    own = (scores - cost * (torch.arange(len(kinds)) != best)[:, None]).argmax(0)
+    own = (scores - max(cost, LEAST_GAIN * rows) * (torch.arange(len(kinds)) != best)[:, None]).argmax(0)
     for relation, dependent in zip(sums.matrix, sums.columns[sums.dependent], strict=True):
         own[dependent] = own[sums.columns[relation != 0]].mode().values
     mixed = [kinds[kind][column] for column, kind in enumerate(own.tolist())]

@@ -23,6 +23,11 @@ class Copies:
     offset: Tensor
     tolerance: Tensor
 
+    @property
+    def scarce(self) -> Tensor:
+        """The constants that stand in for a column with a single value."""
+        return self.columns[self.tolerance.isinf()]
+
     def values(self, x: Tensor) -> Tensor:
         return self.offset + torch.where(self.slope != 0, self.slope * x[:, self.source], 0)
 

@@ -27,10 +27,9 @@ class Support:
         if not per_unit:
             return cls(values, counts, 0.0, 1.0)
         whole = np.round(values * per_unit)
-        by_chance = (
-            len(values) <= SHARED and counts.min() < SHARED
-        )  # one row's value is its own divisor
-        multiple = 1 if by_chance else np.gcd.reduce(whole.astype(np.int64))
+        # The divisor of a few rare values would be one of them, or luck.
+        by_chance = len(values) <= SHARED and counts.min() < SHARED
+        multiple = 1 if by_chance else max(1, np.gcd.reduce(whole.astype(np.int64)))
         return cls(whole / per_unit, counts, per_unit, float(multiple))
 
     @property

@@ -97,14 +97,14 @@ class Fit:
         settings = resolve(settings, len(rows), table=data.normalize)
         if source.truth is None:
             settings = settings.with_values({"data_fingerprint": data.fingerprint()})
-        train, held = split(data, settings.trainer.held_out, stream(seed, "split"))
+        train, held, distinct = split(data, settings.trainer.held_out, stream(seed, "split"))
         conditions = Conditions.fit(data.labels) if data.labels else None
 
         table = None
         if data.normalize:
-            _require_modellable(settings, len(rows))
+            _require_modellable(settings, len(distinct))
             labels = conditions.seen if conditions else rows[:, :0]
-            table = prepare(rows, train, labels.double(), data.codes, seed)
+            table = prepare(rows, train, distinct, labels.double(), data.codes, seed)
             coordinates, table = principal(table, train, model.latent_dim, seed)
         else:
             missing = any(block.isnan().any() for block in rows.split(block_rows(rows.shape[1])))
@@ -146,6 +146,8 @@ class Fit:
         if self.table:  # its basis is fixed, so training needs only the latents
             encoder = (basis / self.coordinates.spread).contiguous()
             rows = by_blocks(lambda y: (y.double() @ encoder).float(), self.table.y)
+            # One validation row far beyond the training rows would decide when training stops.
+            rows.clamp_(*rows[self.train].aminmax(dim=0))
             basis = torch.eye(d)
         learned = settings.model.init == "random" and d < D
         labels = self.conditions.seen if self.conditions else None
@@ -248,6 +250,9 @@ class Fit:
     def _facts(self) -> dict[str, Any]:
         spectrum = self.coordinates.spectrum
         notes = [*self.data.notes]
+        if self.table and (scarce := self.table.transform.copies.scarce.tolist()):
+            names = ", ".join(map(self.data.layout.label, scarce))
+            notes.append(f"Too few values to model, so drawn as a round constant: {names}.")
         if reason := self.coordinates.reason:
             notes.append(f"Chose d = {self.coordinates.basis.shape[1]}: {reason}.")
         if self.table and len(self.rows) < 200:
@@ -264,4 +269,7 @@ class Fit:
 def _require_modellable(settings: Settings, n: int) -> None:
     fixed = settings.model.init == "pca"
     require(fixed, "model.init=random needs data.normalize=false: whitening fixes V.")
-    require(n >= FEWEST_ROWS, f"{n} rows are too few to learn from; give {FEWEST_ROWS} or more.")
+    require(
+        n >= FEWEST_ROWS,
+        f"{n} distinct rows are too few to learn from; give {FEWEST_ROWS} or more.",
+    )
