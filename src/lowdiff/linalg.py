@@ -1,6 +1,6 @@
 """Orthonormal bases, and passes over tall or wide matrices in blocks of bounded size."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
@@ -19,15 +19,33 @@ def block_rows(width: int) -> int:
     return max(1, BLOCK_CELLS // width)
 
 
-def by_blocks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+def row_blocks(n: int, width: int, most: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Consecutive slices that cover n rows, each of at most `BLOCK_CELLS` cells or else one row.
+
+    Args:
+        n: The number of rows.
+        width: The cells that the work on one row takes.
+        most: An upper limit on the rows of a block.
+    """
+    size = min(most, block_rows(width))
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
+
+
+def by_blocks(function: Callable[[Tensor], Tensor], rows: Tensor, width: int = 0) -> Tensor:
     """function(rows), for a function of each row alone, a block at a time.
 
-    The result is allocated first: small pieces kept between large temporaries would pin gigabytes of heap.
+    The result is allocated first: small pieces kept between large temporaries would pin gigabytes
+    of heap.
+
+    Args:
+        function: From rows (m, D) to results (m, ...).
+        rows: (n, D).
+        width: The cells that the work on one row takes, if that is not D.
     """
-    size, example = block_rows(rows.shape[1]), function(rows[:1])
+    example = function(rows[:1])
     result = example.new_empty(len(rows), *example.shape[1:])
-    for block, place in zip(rows.split(size), result.split(size), strict=True):
-        place.copy_(function(block))
+    for block in row_blocks(len(rows), width or rows.shape[1]):
+        result[block] = function(rows[block])
     return result
 
 
