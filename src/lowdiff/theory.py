@@ -14,6 +14,19 @@ def epsilon(n: int, d: int) -> float:
     return n ** (-1 / (d + 5))
 
 
+def radius(d: int, t0: float, error: float) -> float:
+    """The half-width R = sqrt(d log(d / (t0 error))) of the box outside which g is cut to zero.
+
+    This is Theorem 1's form. Lemma 2's, sqrt(d log(d / t0) + log(1 / epsilon)), is its value at
+    error = epsilon^(1 / d).
+    """
+    return math.sqrt(d * _log_factor(d, t0, error))
+
+
+def _log_factor(d: int, t0: float, error: float) -> float:
+    return max(1.0, math.log(d / (t0 * error)))
+
+
 def times(
     n: int,
     d: int,
@@ -45,15 +58,14 @@ def network_size(
     The width keeps the theorem's growth, epsilon^-(d+1) and a power of d, under a constant and a cap.
     """
     e = epsilon(n, d)
-    log = max(1.0, math.log(d / (schedule.t0 * e)))
     L = 2 + math.ceil((math.log(1 / e) + d) / 2)
     M = min(max_width, max(2 * d + 2, math.ceil(width_constant * math.sqrt(d) * e ** -(d + 1))))
     return {
         "L": L,
         "M": M,
         "J": 32 * M * L,
-        "K": 2 * d**2 * log,
-        "kappa": max(2 * (1 + beta) * math.sqrt(d * log), schedule.T * tau),
+        "K": 2 * d**2 * _log_factor(d, schedule.t0, e),
+        "kappa": max(2 * (1 + beta) * radius(d, schedule.t0, e), schedule.T * tau),
         "gamma": 10 * d * (1 + beta),
         "gamma_t": 10 * tau,
     }

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lowdiff.errors import require
 from lowdiff.latents.base import Latent
-from lowdiff.linalg import block_rows, random_basis
+from lowdiff.linalg import random_basis, row_blocks
 from lowdiff.process import Schedule, alpha, h
 
 FLOAT = torch.float64
@@ -53,14 +53,11 @@ class GaussianMixture(Latent):
         return self.means[k] + offset
 
     def posterior_mean(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
-        rows = block_rows(8 * len(self.means) * (1 if self.axes is None else self.dim))
-        blocks = zip(*(x.expand(len(u), -1).split(rows) for x in (u, scale, variance)), strict=True)
-        mean = (
-            self._mean_with_shared_covariance
-            if self.axes is None
-            else self._mean_with_own_covariances
-        )
-        return torch.cat([mean(*block) for block in blocks])
+        shared = self.axes is None
+        mean = self._mean_with_shared_covariance if shared else self._mean_with_own_covariances
+        scale, variance = (x.expand(len(u), -1) for x in (scale, variance))
+        blocks = row_blocks(len(u), 8 * len(self.means) * (1 if shared else self.dim))
+        return torch.cat([mean(u[b], scale[b], variance[b]) for b in blocks] or [u])
 
     def _mean_with_shared_covariance(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
         means, own = self.means.to(u), self.variances[0].to(u)

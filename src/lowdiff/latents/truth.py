@@ -1,13 +1,13 @@
 """A distribution whose score is known: x = Az + sigma e (Assumption 1, with optional noise)."""
 
-import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from lowdiff import theory
 from lowdiff.latents import Latent
-from lowdiff.linalg import block_rows, jacobians, largest_norm
+from lowdiff.linalg import jacobians, largest_norm, row_blocks
 from lowdiff.process import Schedule, alpha, diffuse, h, normal_like
 from lowdiff.rng import stream
 from lowdiff.score import Remainder, Score
@@ -25,8 +25,8 @@ class Truth:
         """Draws of x, (n, D)."""
         x = self.latent.sample(n, generator).to(dtype) @ self.basis.to(dtype).T
         if self.noise_std:
-            for block in x.split(block_rows(x.shape[1])):
-                block.add_(normal_like(block, generator), alpha=self.noise_std)
+            for block in row_blocks(*x.shape):
+                x[block].add_(normal_like(x[block], generator), alpha=self.noise_std)
         return x
 
     def latents(self, n: int, generator: torch.Generator) -> Tensor:
@@ -55,30 +55,23 @@ class Truth:
         """The distribution of Q'x, for orthonormal columns Q whose span holds A."""
         return replace(self, basis=Q.T @ self.basis)
 
-    def radius(self, schedule: Schedule, epsilon: float) -> float:
-        """The half-width of the box over which Theorem 1 takes tau, for an error epsilon."""
-        d = self.latent.dim
-        return math.sqrt(d * max(1.0, math.log(d / (schedule.t0 * epsilon))))
+    def smoothness(self, u: Tensor, t: Tensor) -> tuple[float, float]:
+        """beta = max |dg/du - I| / h and tau = max |dg/dt|, over points u (n, d) at t (n, 1)."""
+        in_u, in_t = jacobians(self.denoiser, u, t)
+        beta = largest_norm((in_u - torch.eye(self.latent.dim)) / h(t)[..., None])
+        return beta, in_t.norm(dim=1).max().item()
 
     def constants(self, schedule: Schedule, epsilon: float) -> dict[str, float]:
         """c0, beta and tau. One with no closed form is named NAME_measured: its value over draws of P_t.
 
         A measured beta or tau is a lower bound on the supremum that the paper means.
         """
-        exact = self.latent.exact_constants(
-            schedule, self.radius(schedule, epsilon), self.noise_std**2
-        )
+        radius = theory.radius(self.latent.dim, schedule.t0, epsilon)
+        exact = self.latent.exact_constants(schedule, radius, self.noise_std**2)
         generator = stream(0, "constants")
         t = schedule.quadrature(2048)[0][:, None]
-        in_u, in_t = jacobians(
-            self.denoiser, diffuse(self.latents(len(t), generator), t, generator), t
-        )
+        beta, tau = self.smoothness(diffuse(self.latents(len(t), generator), t, generator), t)
         score = self.score
-        measured = {
-            "c0": torch.linalg.eigvalsh(score.covariance + score.mean.outer(score.mean))[0].item(),
-            "beta": largest_norm((in_u - torch.eye(self.latent.dim)) / h(t)[..., None]),
-            "tau": in_t.norm(dim=1).max().item(),
-        }
-        return exact | {
-            f"{name}_measured": value for name, value in measured.items() if name not in exact
-        }
+        c0 = torch.linalg.eigvalsh(score.covariance + score.mean.outer(score.mean))[0].item()
+        measured = {"c0": c0, "beta": beta, "tau": tau}
+        return exact | {f"{name}_measured": x for name, x in measured.items() if name not in exact}

@@ -5,11 +5,12 @@ import math
 import numpy as np
 import torch
 
+from lowdiff import theory
 from lowdiff.errors import require, require_memory
 from lowdiff.linalg import jacobians, largest_norm
 from lowdiff.metrics.case import Case, Values
 from lowdiff.networks.trapezoid import Trapezoids, run_layers
-from lowdiff.process import diffuse, h
+from lowdiff.process import diffuse
 
 TIMES = 32
 MOST_NODES_IN_FULL = 40_000
@@ -31,7 +32,7 @@ def construction(case: Case, cells: int, radius_constant: float, draws: int) -> 
         "metrics.construction needs cells and a radius_constant above 0.",
     )
     require_memory(80 * (cells + 1) ** (d + 1), f"metrics.construction.cells={cells}")
-    radius = radius_constant * math.sqrt(d * max(1.0, math.log(d / schedule.t0)) + math.log(cells))
+    radius = radius_constant * theory.radius(d, schedule.t0, cells ** (-1 / d))
     f = Trapezoids(g, d, radius, schedule.T, cells)
 
     times = schedule.time_at(torch.linspace(0, 1, TIMES, dtype=torch.float64))
@@ -45,8 +46,7 @@ def construction(case: Case, cells: int, radius_constant: float, draws: int) -> 
 
     t = times.repeat(128)[:, None]
     box = radius * (2 * torch.rand(len(t), d, generator=generator, dtype=torch.float64) - 1)
-    in_z, in_t = jacobians(g, box, t)
-    beta, tau = largest_norm((in_z - torch.eye(d)) / h(t)[..., None]), in_t.norm(dim=1).max().item()
+    beta, tau = truth.smoothness(box, t)
     epsilon = 2 / 3 * ((1 + beta) * math.sqrt(d) * 2 * radius + tau * schedule.T) / cells
     edge = torch.cat([torch.full_like(t, radius * (1 + 1 / cells)), box[:, 1:]], 1)
     values = {

@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from lowdiff.linalg import by_blocks, row_blocks
 from lowdiff.metrics.case import Case, Count, SmallCount, Values
 from lowdiff.process import Schedule, diffuse
 from lowdiff.samplers import forward_flow, last, path
@@ -21,14 +22,11 @@ def _true_latents(case: Case, n: int, generator: torch.Generator, t: float = 0.0
 
 def cell_distance(a: Tensor, b: Tensor, centres: Tensor) -> float:
     """The TV between two samples' histograms over the cells of the nearest centre."""
-    shares = [
-        torch.cat([torch.cdist(part, centres).argmin(1) for part in x.split(4096)]).bincount(
-            minlength=len(centres)
-        )
-        / len(x)
-        for x in (a, b)
-    ]
-    return (shares[0] - shares[1]).abs().sum().item() / 2
+    def histogram(x: Tensor) -> Tensor:
+        cells = by_blocks(lambda block: torch.cdist(block, centres).argmin(1), x, len(centres))
+        return cells.bincount(minlength=len(centres)) / len(x)
+
+    return (histogram(a) - histogram(b)).abs().sum().item() / 2
 
 
 def total_variation(case: Case, draws: Count, cells: SmallCount) -> Values:
@@ -76,9 +74,8 @@ def wasserstein(case: Case, draws: SmallCount) -> Values:
 
 def neighbours(x: Tensor, rows: Tensor, count: int) -> Tensor:
     """The distances from each of x to its `count` nearest rows, in order."""
-    return torch.cat(
-        [torch.cdist(block, rows).topk(count, largest=False).values for block in x.split(256)]
-    )
+    blocks = row_blocks(len(x), x.shape[1], most=256)
+    return torch.cat([torch.cdist(x[b], rows).topk(count, largest=False).values for b in blocks])
 
 
 def nearest(x: Tensor, rows: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lowdiff.latents.truth import Truth
-from lowdiff.linalg import block_rows, complement, orthonormalize
+from lowdiff.linalg import complement, orthonormalize, row_blocks
 from lowdiff.metrics.case import Case, Count, Values
 from lowdiff.metrics.subspace import distance
 from lowdiff.process import Schedule, alpha, diffuse, h
@@ -21,20 +21,15 @@ def squared_errors(
     score: Callable[[Tensor, Tensor], Tensor], truth: Truth, t: Tensor, generator: torch.Generator
 ) -> Tensor:
     """|s - true score|^2 at one draw of x_t for each time: (n, 2), its parts on and off the true subspace."""
-    parts, exact = [], truth.score
-    for times in t.split(min(4096, block_rows(len(truth.basis)))):
+    exact = truth.score
+    errors = torch.empty(len(t), 2, dtype=torch.float64)
+    for block in row_blocks(len(t), len(truth.basis), most=4096):
+        times = t[block]
         x = diffuse(truth.rows(len(times), generator), times[:, None], generator)
         error = score(x, times) - exact(x, times)
-        parts.append(
-            torch.stack(
-                [
-                    (error @ truth.basis).square().sum(1),
-                    complement(error, truth.basis).square().sum(1),
-                ],
-                1,
-            )
-        )
-    return torch.cat(parts)
+        errors[block, 0] = (error @ truth.basis).square().sum(1)
+        errors[block, 1] = complement(error, truth.basis).square().sum(1)
+    return errors
 
 
 def latent_squared_errors(

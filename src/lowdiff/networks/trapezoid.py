@@ -14,7 +14,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from lowdiff.linalg import block_rows
+from lowdiff.linalg import by_blocks
 from lowdiff.score import Denoiser
 
 SHIFTS, SIGNS = np.array([2.0, 1.0, -1.0, -2.0]), np.array([1.0, -1.0, -1.0, 1.0])
@@ -53,12 +53,12 @@ class Trapezoids:
         self.width = torch.tensor([2 * radius] * dim + [T], dtype=torch.float64) / cells
         steps = torch.arange(cells + 1, dtype=torch.float64)
         nodes = self.start + self.width * torch.cartesian_prod(*[steps] * (dim + 1))
-        self.values = torch.cat(  # g(z, 0) = z
-            [
-                torch.where(t > 0, g(z, t.clamp_min(1e-9)), z)
-                for z, t in _inputs(nodes.split(block_rows(16)))
-            ]
-        )
+
+        def value(node: Tensor) -> Tensor:
+            z, t = node.split([dim, 1], 1)
+            return torch.where(t > 0, g(z, t.clamp_min(1e-9)), z)  # g(z, 0) = z
+
+        self.values = by_blocks(value, nodes, width=16)
 
     def __call__(self, u: Tensor, t: Tensor) -> Tensor:
         """The output of `layers` at u (n, dim) and t (n, 1), from only the 2^(dim + 1) nodes that can be active."""
@@ -101,10 +101,6 @@ class Trapezoids:
                 )
         layers.append((self.values.numpy().T, np.zeros(self.dim)))
         return [(sparse.csr_array(W), b) for W, b in layers]
-
-
-def _inputs(blocks: tuple[Tensor, ...]) -> list[tuple[Tensor, Tensor]]:
-    return [(block[:, :-1], block[:, -1:]) for block in blocks]
 
 
 def run_layers(layers: list[Layer], u: Tensor, t: Tensor) -> Tensor:
