@@ -219,6 +219,14 @@ def test_slope_intervals_cover_the_truth_with_three_seeds():
     assert 0.92 < np.mean([each.low < -0.5 < each.high for each in estimates]) < 0.98
 
 
+def test_a_slope_is_students_interval_on_the_slopes_of_the_seeds():
+    x = np.array([1, 2, 4, 1, 2, 4, 2, 8, 4.0])
+    seeds = np.array([0, 0, 0, 1, 1, 1, 2, 2, 3])
+    y = (1 + seeds) * x ** np.array([-1, -2, -3, 9])[seeds]
+    margin = 4.3027 / math.sqrt(3)  # from a table of t with 2 degrees of freedom
+    assert statistics.slope(x, y, seeds) == pytest.approx((-2, -2 - margin, -2 + margin), abs=1e-4)
+
+
 def test_formulas_compute_and_never_execute():
     rows = pd.DataFrame({"data.n": [4, "auto"], "odd name": [1.0, 2.0]})
     values = formulas.numbers("-2 / (sqrt(data.n) + 2) + max('odd name', 0) ** 2", rows)

@@ -1,4 +1,4 @@
-"""Means and log-log slopes over seeds, with 95% intervals."""
+"""Means and log-log slopes over seeds, with Student's 95% intervals."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,44 +6,40 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-RESAMPLES = 2000
-
 
 class Estimate(NamedTuple):
-    """The interval is NaN where one seed cannot give one."""
+    """A value and its interval, which is NaN where one seed cannot give one."""
 
     value: float
-    low: float
-    high: float
-
-
-def _around(value: float, standard_error: float, count: int) -> Estimate:
-    margin = float(stdtrit(count - 1, 0.975)) * standard_error if count > 1 else math.nan
-    return Estimate(value, value - margin, value + margin)
+    low: float = math.nan
+    high: float = math.nan
 
 
 def mean(values: Any, geometric: bool = False) -> Estimate:
-    """Student's interval, of the logarithms if `geometric`."""
-    x = np.log(np.asarray(values, float)) if geometric else np.asarray(values, float)
-    estimate = _around(
-        float(x.mean()), float(x.std(ddof=min(1, len(x) - 1))) / math.sqrt(len(x)), len(x)
-    )
-    with np.errstate(over="ignore"):
-        return Estimate(*np.exp(estimate).tolist()) if geometric else estimate
+    """mean +- t(k - 1, 0.975) std / sqrt(k) of k values, or of their logarithms if `geometric`."""
+    x = np.asarray(values, float)
+    if geometric:
+        with np.errstate(over="ignore"):
+            return Estimate(*np.exp(mean(np.log(x))).tolist())
+    centre = float(x.mean())
+    if len(x) == 1:
+        return Estimate(centre)
+    margin = float(stdtrit(len(x) - 1, 0.975) * x.std(ddof=1)) / math.sqrt(len(x))
+    return Estimate(centre, centre - margin, centre + margin)
 
 
 def slope(x: Any, y: Any, seeds: Any) -> Estimate:
-    """The least-squares slope of log y in log x, with an intercept for each seed.
+    """The `mean` of the seeds' own least-squares slopes of log y in log x.
 
-    A seed fixes the problem, so the bootstrap draws whole seeds. With so few, its percentiles would be far too
-    narrow: the interval is Student's, on the bootstrap's standard error.
+    A seed fixes the problem, so its points are not independent, but its slope is independent of
+    the others'. A seed with a single value of x has no slope and is left out.
+
+    Args:
+        x: Positive numbers, (jobs,).
+        y: Positive numbers, (jobs,).
+        seeds: The seed of each job, (jobs,).
     """
-    u, v, seeds = np.log(np.asarray(x, float)), np.log(np.asarray(y, float)), np.asarray(seeds)
-    own = [seeds == seed for seed in dict.fromkeys(seeds)]
-    centred = [(u[rows] - u[rows].mean(), v[rows]) for rows in own if np.ptp(u[rows]) > 0]
-    if not centred:
-        return Estimate(math.nan, math.nan, math.nan)
-    sums, count = np.array([(a @ b, a @ a) for a, b in centred]), len(centred)
-    drawn = sums[np.random.default_rng(0).integers(count, size=(RESAMPLES, count))].sum(1)
-    spread = float((drawn[:, 0] / drawn[:, 1]).std()) * math.sqrt(count / max(1, count - 1))
-    return _around(float(sums[:, 0].sum() / sums[:, 1].sum()), spread, count)
+    u, v = np.log(np.asarray([x, y], float))
+    each_seed = (np.asarray(seeds) == seed for seed in dict.fromkeys(seeds))
+    slopes = [np.polyfit(u[own], v[own], 1)[0] for own in each_seed if np.ptp(u[own]) > 0]
+    return mean(slopes) if slopes else Estimate(math.nan)
