@@ -123,6 +123,7 @@ class ScoreModule(pl.LightningModule):
         rate = min((step + 1) / WARM_UP, 1 - (1 - FINAL_RATE) * step / self.task.steps)
         self.optimizer.param_groups[0]["lr"] = self.task.lr * rate
         self.optimizer.step()
+        self.optimizer.zero_grad()
         self.network.constrain()
         torch._foreach_lerp_(
             self.averages, self.weights, 1 - (step / (step + 1)) ** AVERAGING_POWER
