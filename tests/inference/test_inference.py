@@ -165,6 +165,24 @@ def test_a_linear_reward_tilts_a_gaussian_exactly():
     torch.testing.assert_close(x.mean(0), expected, atol=0.04, rtol=0.02)
 
 
+def test_the_network_learns_what_labels_do_beyond_moving_the_mean_linearly():
+    """A parabola in `size` and a spread that follows `kind`: the skip path can fit neither."""
+    generator = np.random.default_rng(0)
+    kind = generator.choice(["oak", "elm"], 800)
+    size = generator.uniform(-2, 2, 800)
+    noise = generator.normal(size=(2, 800))
+    rows = np.stack([size**2 + 0.3 * noise[0], np.where(kind == "oak", 1.5, 0.5) * noise[1]], 1)
+    settings = [*TINY, "trainer.max_steps=300"]
+    model = lowdiff.fit(rows, *settings, y={"kind": kind, "size": size}, progress=False)
+    for name, spread in (("oak", 1.5), ("elm", 0.5)):
+        for at in (-1.6, 0.0, 1.6):
+            y = {"kind": name, "size": at}
+            filled = model.impute(np.full((1, 2), np.nan), seed=0, draws=200, y=y)[:, 0]
+            for x in (model.sample(400, seed=0, y=y), filled):
+                assert x[:, 0].mean().item() == pytest.approx(at**2, abs=0.4)
+                assert x[:, 1].std().item() == pytest.approx(spread, rel=0.3)
+
+
 def test_labels_steer_samples_and_fillings():
     generator = np.random.default_rng(0)
     kind, size = generator.choice(["oak", "elm"], 600), generator.uniform(0, 10, 600)
