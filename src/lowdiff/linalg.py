@@ -10,7 +10,7 @@ BLOCK_CELLS = 2**21
 
 
 def large_empty(rows: int, width: int, dtype: torch.dtype) -> Tensor:
-    """Allocated by numpy, which asks for huge pages: the first write is then several times as fast."""
+    """An empty matrix from numpy, which asks for huge pages: the first write is much faster."""
     return torch.from_numpy(np.empty((rows, width), str(dtype).removeprefix("torch.")))
 
 
@@ -61,7 +61,7 @@ def random_basis(*shape: int, generator: torch.Generator) -> Tensor:
 
 
 def complement(x: Tensor, V: Tensor) -> Tensor:
-    """(I - VV')x for each row of x."""
+    """(I - VV')x for each row of x (..., D), given orthonormal columns V (D, d)."""
     return x - (x @ V) @ V.T
 
 
@@ -84,17 +84,29 @@ def principal_axes(
     generator: torch.Generator,
     start: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The largest eigenvalues (count,) and their axes (width, count) of E[xx'], by subspace iteration.
+    """PCA of rows that come in blocks: the leading eigenpairs of E[xx'].
 
-    `blocks()` yields the rows in float64, once for each pass. A pass costs O(n width count).
-    Axes to `start` from, such as those of similar rows, save half of the passes.
+    This is randomised subspace iteration (Halko et al. 2011, arXiv:0909.4061). A pass over the rows
+    costs O(n width count).
+
+    Args:
+        blocks: Each call yields all the rows, in blocks (m, width) of float64.
+        width: The number of columns.
+        count: The number of eigenpairs.
+        generator: The source of the random start.
+        start: Axes (width, k) to start from, such as those of similar rows. They halve the passes.
+
+    Returns:
+        The eigenvalues (count,), largest first, and their axes (width, count).
     """
     probes = min(width, count + 12)
     Q = random_basis(width, probes, generator=generator)
     if start is not None:
         Q = orthonormalize(torch.cat([start, Q[:, start.shape[1] :]], 1))
-    for remaining in reversed(range(1 if probes == width else 4 if start is None else 2)):
-        image, n = torch.zeros_like(Q), 0
+    passes = 4 if start is None else 2
+    for remaining in reversed(range(1 if probes == width else passes)):
+        image = torch.zeros_like(Q)
+        n = 0
         for x in blocks():
             image.addmm_(x.T, x @ Q)
             n += len(x)
@@ -112,8 +124,9 @@ def neighbour_correlations(x: Tensor) -> Tensor:
 
 @torch.enable_grad()
 def jacobians(f: Callable[[Tensor, Tensor], Tensor], u: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
-    """df/du (n, d, d) and df/dt (n, d), by autograd, at u (n, d) and t (n, 1)."""
-    u, t = u.detach().requires_grad_(), t.detach().requires_grad_()
+    """The Jacobians df/du (n, d, d) and df/dt (n, d), by autograd, at u (n, d) and t (n, 1)."""
+    u = u.detach().requires_grad_()
+    t = t.detach().requires_grad_()
     outputs = f(u, t).sum(0)
     rows = [
         torch.autograd.grad(each, (u, t), retain_graph=True, materialize_grads=True)
@@ -123,18 +136,15 @@ def jacobians(f: Callable[[Tensor, Tensor], Tensor], u: Tensor, t: Tensor) -> tu
 
 
 def largest_norm(matrices: Tensor) -> float:
+    """The largest spectral norm among matrices (n, d, d)."""
     return torch.linalg.matrix_norm(matrices, 2).max().item()
 
 
 @torch.enable_grad()
 def divergence(f: Callable[[Tensor, Tensor], Tensor], u: Tensor, t: Tensor) -> Tensor:
-    """The trace of df/du, (n,)."""
+    """The trace of df/du, (n,), at u (n, d) and t (n, 1) or (1, 1)."""
     u = u.detach().requires_grad_()
-    outputs = f(u, t).sum(0)
-    return sum(
-        (
-            torch.autograd.grad(each, u, retain_graph=True)[0][:, i]
-            for i, each in enumerate(outputs)
-        ),
-        0 * u.detach()[:, 0],
-    )
+    trace = 0 * u.detach()[:, 0]
+    for i, output in enumerate(f(u, t).sum(0)):
+        trace += torch.autograd.grad(output, u, retain_graph=True)[0][:, i]
+    return trace

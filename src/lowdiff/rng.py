@@ -1,4 +1,4 @@
-"""Independent random streams from one seed, so that changing one part of a run leaves the others alone."""
+"""Independent random streams from one seed: changing one part of a run leaves the others alone."""
 
 import hashlib
 from collections.abc import Iterator
@@ -13,12 +13,13 @@ def derive(seed: int, *names: str | int) -> int:
 
 
 def stream(seed: int, *names: str | int, device: torch.device | str = "cpu") -> torch.Generator:
+    """A new generator at the start of the stream that `seed` and `names` identify."""
     return torch.Generator(device).manual_seed(derive(seed, *names))
 
 
 @contextmanager
 def global_stream(seed: int, *names: str | int) -> Iterator[None]:
-    """Seed torch's global CPU generator, which `torch.nn` layers draw from, and restore it afterwards."""
+    """Seed torch's global CPU generator, which `torch.nn` draws from, and restore it afterwards."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive(seed, *names))
         yield

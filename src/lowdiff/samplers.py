@@ -1,6 +1,7 @@
-"""Discretisations of the backward process. They run in d dimensions, on learned and exact scores alike.
+"""Discretisations of the backward process, eq. (3) in Chen et al. 2023, arXiv:2302.07194.
 
-Off the subspace the score is linear, so that part stays Gaussian and only its variance is tracked.
+They run in d dimensions, on learned and exact scores alike. Off the subspace the score is linear,
+so that part stays Gaussian and only its variance is tracked.
 """
 
 import math
@@ -21,7 +22,10 @@ MAX_STEPS = 1_000_000
 
 
 class Step(NamedTuple):
-    """u <- keep u + current f(u, t) + previous (the last step's f) + noise xi, from time t to time s."""
+    """One step from time t down to time s, with xi ~ N(0, I):
+
+    u <- keep u + current f(u, t) + previous (the last step's f) + noise xi
+    """
 
     t: float
     s: float
@@ -32,7 +36,11 @@ class Step(NamedTuple):
 
 
 class Sampler(ABC):
-    """A subclass gives the time grid and the coefficients of each step."""
+    """A subclass gives `plan`: the time grid and the coefficients of each step.
+
+    Args:
+        steps: The number of steps, unless the schedule has an `eta`.
+    """
 
     def __init__(self, steps: int) -> None:
         require(steps >= 1, f"sampler.steps must be at least 1, not {steps}.")
@@ -44,27 +52,31 @@ class Sampler(ABC):
 
     def count(self, schedule: Schedule) -> int:
         """The number of steps, which is the number of evaluations of f."""
-        if schedule.eta is None:
-            key, steps = "sampler.steps", float(self.steps)
-        else:
-            key, steps = "schedule.eta", (schedule.T - schedule.t0) / schedule.eta * (1 - 1e-12)
-        require(
-            steps <= MAX_STEPS,
-            f"{key} asks for {steps:.3g} sampler steps; the limit is {MAX_STEPS:,}.",
-        )
+        eta = schedule.eta
+        steps = self.steps if eta is None else (schedule.T - schedule.t0) / eta * (1 - 1e-12)
+        key = "sampler.steps" if eta is None else "schedule.eta"
+        message = f"{key} asks for {steps:.3g} sampler steps; the limit is {MAX_STEPS:,}."
+        require(steps <= MAX_STEPS, message)
         return math.ceil(steps)
 
     def start(self, score: Score, T: float, noise: Tensor) -> Tensor:
-        """The latents at time T, from standard normal noise (..., d). The paper starts from N(0, I)."""
+        """The latents at time T, from standard normal noise (..., d). The paper's are N(0, I)."""
         return noise
 
     def latents(
         self, score: Score, plan: list[Step], n: int, generator: torch.Generator, dtype: torch.dtype
     ) -> Tensor:
-        """Draws of V'x at t0, (n, d)."""
-        noise = torch.randn(
-            n, len(score.mean), generator=generator, dtype=dtype, device=generator.device
-        )
+        """Draws of V'x at t0, (n, d).
+
+        Args:
+            score: Its denoiser drives the steps.
+            plan: The steps, from `plan`.
+            n: The number of draws.
+            generator: The source of all noise. The draws are on its device.
+            dtype: The float type of the draws.
+        """
+        shape = (n, len(score.mean))
+        noise = torch.randn(shape, generator=generator, dtype=dtype, device=generator.device)
         u = last(path(score.denoiser, self.start(score, plan[0].t, noise), plan, generator))
         if not u.isfinite().all():
             raise DivergedError("Sampling diverged. Lower schedule.eta or raise sampler.steps.")
@@ -72,7 +84,14 @@ class Sampler(ABC):
 
 
 def path(f: Denoiser, u: Tensor, plan: list[Step], generator: torch.Generator) -> Iterator[Tensor]:
-    """The state after each step. A caller may change a state in place before the next step."""
+    """The state after each step. A caller may change a state in place before the next step.
+
+    Args:
+        f: The denoiser, called once a step.
+        u: The state before the first step, (..., d).
+        plan: The steps.
+        generator: The source of their noise.
+    """
     before = u
     for step in plan:
         now = f(u, u.new_full((1,) * u.ndim, step.t))
@@ -86,11 +105,15 @@ def path(f: Denoiser, u: Tensor, plan: list[Step], generator: torch.Generator) -
 
 
 def last(states: Iterator[Tensor]) -> Tensor:
+    """The final state of a `path`, without keeping the others."""
     return deque(states, maxlen=1)[0]
 
 
 def orthogonal_variance(plan: list[Step]) -> float:
-    """The variance at t0 of each coordinate off the subspace, where f = 0 (Lemma 6's recursion)."""
+    """The variance at t0 of each coordinate off the subspace, where f = 0.
+
+    This is Lemma 6's recursion, v <- keep^2 v + noise^2 from v = 1.
+    """
     variance = 1.0
     for step in plan:
         variance = step.keep * step.keep * variance + step.noise**2
@@ -98,7 +121,10 @@ def orthogonal_variance(plan: list[Step]) -> float:
 
 
 class Euler(Sampler):
-    """Eq. (4): u <- u + eta (u / 2 + (f - u) / h) + sqrt(eta) xi. The last step is cut to end at t0."""
+    """Euler-Maruyama, eq. (4): u <- u + eta (u / 2 + (f - u) / h) + sqrt(eta) xi.
+
+    The grid is even in t, and the last step is cut to end at t0.
+    """
 
     def plan(self, schedule: Schedule) -> list[Step]:
         count = self.count(schedule)
@@ -112,16 +138,23 @@ class Euler(Sampler):
 
 
 class Ancestral(Sampler):
-    """DDPM's step (Ho et al. 2020) on a grid uniform in log-SNR: draw u_s given u_t and z = f / alpha."""
+    """DDPM's step (Ho et al. 2020, arXiv:2006.11239), on a grid that is even in log-SNR.
+
+    It draws u_s from the forward process given u_t and z = f(u_t, t) / alpha(t).
+    """
 
     def plan(self, schedule: Schedule) -> list[Step]:
         return exponential_plan(schedule, self.count(schedule), stochastic=True, second_order=False)
 
 
 class Multistep(Sampler):
-    """A second-order multistep solver on a grid uniform in log-SNR, after DPM-Solver++ (Lu et al. 2022).
+    """A second-order multistep solver, after DPM-Solver++ (Lu et al. 2022, arXiv:2211.01095).
 
-    It solves the probability-flow ODE, or the backward SDE if `stochastic`.
+    The grid is even in log-SNR, and z = f / alpha is extrapolated from the last two steps.
+
+    Args:
+        steps: The number of steps, unless the schedule has an `eta`.
+        stochastic: Solve the backward SDE, in place of the probability-flow ODE.
     """
 
     def __init__(self, steps: int, stochastic: bool) -> None:
@@ -137,7 +170,13 @@ class Multistep(Sampler):
 
 
 def matched_start(score: Score, T: float, noise: Tensor) -> Tensor:
-    """Draws of the Gaussian with the mean and covariance of P_T."""
+    """Draws of N(alpha mean, alpha^2 covariance + h I), the Gaussian with the moments of P_T.
+
+    Args:
+        score: It gives the mean and covariance at time 0.
+        T: The time.
+        noise: Standard normal, (..., d).
+    """
     t = torch.tensor(T, dtype=torch.float64)
     variances, axes = torch.linalg.eigh(score.covariance)
     root = axes * (alpha(t) ** 2 * variances + h(t)).sqrt() @ axes.T
@@ -145,19 +184,27 @@ def matched_start(score: Score, T: float, noise: Tensor) -> Tensor:
 
 
 def forward_flow(schedule: Schedule, count: int) -> list[Step]:
-    """The probability-flow ODE the other way, from t0 up to T."""
-    return exponential_plan(
-        Schedule(schedule.T, schedule.t0), count, stochastic=False, second_order=True
-    )
+    """`count` steps of the probability-flow ODE the other way, from t0 up to T."""
+    upwards = Schedule(schedule.T, schedule.t0)
+    return exponential_plan(upwards, count, stochastic=False, second_order=True)
 
 
 def exponential_plan(
     schedule: Schedule, count: int, stochastic: bool, second_order: bool
 ) -> list[Step]:
-    """Steps that solve the linear part exactly, and take z = f / alpha as constant or as linear in log-SNR."""
+    """The steps of an exponential integrator, which solves the linear part exactly.
+
+    Args:
+        schedule: The steps run from T to t0, evenly in log-SNR.
+        count: The number of steps.
+        stochastic: For the backward SDE, in place of the probability-flow ODE.
+        second_order: Take z = f / alpha as linear in log-SNR over a step, in place of constant.
+    """
     low, high = schedule.levels
     times = schedule.time_at(torch.linspace(1, 0, count + 1, dtype=torch.float64))
-    t, a, sigma = times.tolist(), alpha(times).tolist(), h(times).sqrt().tolist()
+    t = times.tolist()
+    a = alpha(times).tolist()
+    sigma = h(times).sqrt().tolist()
     gain = (high - low) / count / 2  # in log(alpha / sigma), for each step
     rate = 2 * gain if stochastic else gain
     pull = -math.expm1(-rate)
@@ -165,7 +212,8 @@ def exponential_plan(
     for k in range(count):
         slope = (1 - pull / rate) if second_order and k else 0.0
         keep = sigma[k + 1] / sigma[k] * math.exp(gain - rate)
-        current, previous = a[k + 1] * (pull + slope) / a[k], -a[k + 1] * slope / a[k - 1]
+        current = a[k + 1] * (pull + slope) / a[k]
+        previous = -a[k + 1] * slope / a[k - 1]
         noise = sigma[k + 1] * math.sqrt(pull) if stochastic else 0.0
         steps.append(Step(t[k], t[k + 1], keep, current, previous, noise))
     return steps

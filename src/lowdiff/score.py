@@ -1,4 +1,7 @@
-"""The one form that every score here has, learned or exact (Lemma 1 and the class S_NN)."""
+"""The one form that every score here has, learned or exact.
+
+It is that of Lemma 1 and of the class S_NN in Chen et al. 2023, arXiv:2302.07194.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,29 +13,34 @@ from lowdiff.linalg import complement
 from lowdiff.process import alpha, h
 
 Denoiser = Callable[[Tensor, Tensor], Tensor]
-"""f(u, t), which estimates alpha E[z | u]. u is (..., d), and t is (..., 1) and broadcasts against it."""
+"""f(u, t) ~ alpha E[z | u], (..., d), for u (..., d) and t (..., 1) that broadcasts against it."""
 
 
 @dataclass(frozen=True)
 class Remainder:
-    """A Gaussian off the subspace, with covariance P: `variances` along `axes`, `noise` in the rest."""
+    """The Gaussian N(0, P) off the subspace.
+
+    Args:
+        noise: P's variance in the directions that `axes` do not span.
+        axes: (D, r), orthonormal and orthogonal to the basis.
+        variances: P's variances along `axes`, (r,).
+    """
 
     noise: float
-    axes: Tensor  # (D, r), orthonormal and orthogonal to the basis
-    variances: Tensor  # (r,)
+    axes: Tensor
+    variances: Tensor
 
     @classmethod
     def isotropic(cls, noise: float, ambient_dim: int) -> "Remainder":
+        """P = noise I."""
         axes = torch.zeros(ambient_dim, 0, dtype=torch.float64)
         return cls(noise, axes, axes.sum(0))
 
     def apply(self, function: Callable[[Tensor], Tensor], r: Tensor) -> Tensor:
-        """function(P) r, for rows r that lie off the subspace."""
+        """function(P) r, for rows r (n, D) off the subspace. `function` maps the eigenvalues."""
+        axes = self.axes.to(r)
         rest = function(r.new_tensor(self.noise))
-        return (
-            rest * r
-            + ((function(self.variances.to(r)) - rest) * (r @ self.axes.to(r))) @ self.axes.to(r).T
-        )
+        return rest * r + ((function(self.variances.to(r)) - rest) * (r @ axes)) @ axes.T
 
 
 @dataclass(frozen=True)
@@ -40,12 +48,19 @@ class Score:
     """s(x, t) = V (f(V'x, t) - V'x) / h - (alpha^2 P + h I)^-1 (I - VV') x.
 
     With no remainder, P = 0 and this is the paper's (V f(V'x, t) - x) / h.
+
+    Args:
+        basis: V, (D, d), with orthonormal columns.
+        denoiser: f.
+        mean: Of V'x, (d,).
+        covariance: Of V'x, (d, d).
+        remainder: The Gaussian off the subspace, with covariance P.
     """
 
-    basis: Tensor  # V, (D, d)
-    denoiser: Denoiser  # f
-    mean: Tensor  # of V'x, (d,)
-    covariance: Tensor  # of V'x, (d, d)
+    basis: Tensor
+    denoiser: Denoiser
+    mean: Tensor
+    covariance: Tensor
     remainder: Remainder | None = None
 
     def __call__(self, x: Tensor, t: Tensor) -> Tensor:
@@ -54,8 +69,9 @@ class Score:
         return on_support + orthogonal
 
     def parts(self, x: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
-        """The on-support and the orthogonal score of Lemma 1."""
-        V, t = self.basis.to(x), t[:, None]
+        """The on-support and the orthogonal score of Lemma 1, each (n, D), at x and t (n,)."""
+        V = self.basis.to(x)
+        t = t[:, None]
         u = x @ V
         on_support = ((self.denoiser(u, t) - u) / h(t)) @ V.T
         r = complement(x, V)
@@ -70,16 +86,22 @@ class Score:
 
     @property
     def axes(self) -> Tensor:
-        """The basis and the remainder's axes, side by side."""
+        """The basis and the remainder's axes side by side, (D, d + r)."""
         return torch.cat([self.basis, self.remainder.axes], 1) if self.remainder else self.basis
 
     def within(self, Q: Tensor) -> "Score":
-        """The same score in the coordinates Q'x, for orthonormal columns Q whose span holds `axes`."""
+        """The same score in the coordinates Q'x, for an orthonormal Q (D, k) that spans `axes`."""
         remainder = self.remainder and replace(self.remainder, axes=Q.T @ self.remainder.axes)
         return replace(self, basis=Q.T @ self.basis, remainder=remainder)
 
     def lift(self, u: Tensor, variance: float, generator: torch.Generator) -> Tensor:
-        """Rows Vu + r, with r drawn off the subspace: from the remainder, else with this variance."""
+        """Rows Vu + r, (n, D), with r drawn off the subspace.
+
+        Args:
+            u: Latents, (n, d).
+            variance: That of each coordinate of r, if there is no remainder to draw it from.
+            generator: The source of r.
+        """
         V = self.basis.to(u)
         e = torch.empty(len(u), len(V), dtype=u.dtype, device=u.device)
         if self.remainder is None:

@@ -1,7 +1,7 @@
-"""The paper's prescriptions and bounds as numbers.
+"""The prescriptions and bounds of Chen et al. 2023, arXiv:2302.07194, as numbers.
 
-They use the limit delta(n) = 0: the paper's delta(n) = d log log n / log n is near or above 1 at any
-practical n, which would make every rate meaningless.
+They use the limit delta(n) = 0: the paper's delta(n) = d log log n / log n is near or above 1 at
+any practical n, which would make every rate meaningless.
 """
 
 import math
@@ -37,7 +37,18 @@ def times(
     T_constant: float,
     eta_constant: float,
 ) -> dict[str, float]:
-    """Theorem 3's t0, T and eta, each with its own constant, for those that are not given."""
+    """Theorem 3's t0, T and eta, for those that are not given.
+
+    Args:
+        n: The number of rows.
+        d: The latent dimension.
+        t0: Or None for t0_constant n^(-1 / (d + 5)).
+        T: Or None for T_constant log n.
+        eta: Or None for eta_constant (t0^2 / d) n^(-2 / (d + 5)).
+        t0_constant: The constant that the theorem leaves open, as are the next two.
+        T_constant: For T.
+        eta_constant: For eta.
+    """
     t0 = t0_constant * epsilon(n, d) if t0 is None else t0
     T = T_constant * math.log(n) if T is None else T
     eta = eta_constant * t0**2 / d * epsilon(n, d) ** 2 if eta is None else eta
@@ -53,9 +64,16 @@ def network_size(
     width_constant: float,
     max_width: int,
 ) -> dict[str, float]:
-    """Theorem 1's class at Theorem 2's epsilon.
+    """The seven numbers of Theorem 1's class, at Theorem 2's epsilon.
 
-    The width keeps the theorem's growth, epsilon^-(d+1) and a power of d, under a constant and a cap.
+    Args:
+        n: The number of rows.
+        d: The latent dimension.
+        schedule: It gives t0 and T.
+        beta: The on-support score's Lipschitz constant in z.
+        tau: The denoiser's Lipschitz constant in t.
+        width_constant: M = width_constant sqrt(d) epsilon^-(d + 1), which grows as the theorem's.
+        max_width: An upper limit on M.
     """
     e = epsilon(n, d)
     L = 2 + math.ceil((math.log(1 / e) + d) / 2)
@@ -72,6 +90,10 @@ def network_size(
 
 
 def continuous_orthogonal_variance(schedule: Schedule) -> float:
-    """The variance at t0 of Lemma 5's process, which starts from 1 at T in place of h(T)."""
-    h0, hT = -math.expm1(-schedule.t0), -math.expm1(-schedule.T)
+    """The variance at t0 of Lemma 5's process, which starts from 1 at T in place of h(T).
+
+    It is h(t0) + (h(t0) / h(T))^2 exp(t0 - 2T).
+    """
+    h0 = -math.expm1(-schedule.t0)
+    hT = -math.expm1(-schedule.T)
     return h0 + (h0 / hT) ** 2 * math.exp(schedule.t0 - 2 * schedule.T)

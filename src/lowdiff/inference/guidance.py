@@ -1,4 +1,4 @@
-"""Steering samples towards a reward (the look-ahead gradient of Guo et al. 2024)."""
+"""Steering samples towards a reward."""
 
 from collections.abc import Callable
 
@@ -13,29 +13,37 @@ Reward = Callable[[Tensor], Tensor]
 
 
 def guided(f: Denoiser, reward: Reward, strength: float) -> Denoiser:
-    """Add to the score `strength` times the gradient of reward(E[z | u]). It lies in the subspace.
+    """The denoiser whose score has `strength` times the gradient of reward(E[z | u]) added.
 
-    The gradient is damped by the reward's own curvature along it, as one implicit step would be. Without that,
-    a steep reward makes the sampler overshoot while the noise is large.
+    This is the look-ahead guidance of Guo et al. 2024 (arXiv:2404.14743), which stays in the
+    subspace. The gradient is damped by the reward's own curvature along it, as one implicit step
+    would be. Without that, a steep reward makes the sampler overshoot while the noise is large.
+
+    Args:
+        f: The denoiser to steer.
+        reward: From latents (n, d) to rewards (n,), differentiable by torch.
+        strength: The factor on the reward's gradient.
     """
 
-    def leaning(u: Tensor, t: Tensor) -> Tensor:
-        with torch.enable_grad():
-            u = u.detach().requires_grad_()
-            estimate = f(u, t)
-            z = (estimate / alpha(t)).detach()
-            slope = _gradient(reward, z)
-            push = strength * h(t) / alpha(t) ** 2 * torch.autograd.grad(estimate, u, slope)[0]
-            probe = 1e-3 / push.norm(dim=-1, keepdim=True).clamp_min(1e-30)
-            fall = ((slope - _gradient(reward, z + probe * push)) * push).sum(
-                -1, keepdim=True
-            ) / probe
-        rise = (slope * push).sum(-1, keepdim=True)
-        return estimate.detach() + alpha(t) * push / (
-            1 + (fall / rise).nan_to_num(0, 0, 0).clamp_min(0)
-        )
+    @torch.enable_grad()
+    def steered(u: Tensor, t: Tensor) -> Tensor:
+        u = u.detach().requires_grad_()
+        estimate = f(u, t)
+        z = (estimate / alpha(t)).detach()
+        gradient = _gradient(reward, z)
+        push = strength * h(t) / alpha(t) ** 2 * torch.autograd.grad(estimate, u, gradient)[0]
+        return estimate.detach() + alpha(t) * push / _damping(reward, z, gradient, push)
 
-    return leaning
+    return steered
+
+
+def _damping(reward: Reward, z: Tensor, gradient: Tensor, push: Tensor) -> Tensor:
+    """1 + the share of the reward's derivative along `push` that is lost over it, (n, 1)."""
+    probe = 1e-3 / push.norm(dim=-1, keepdim=True).clamp_min(1e-30)
+    change = gradient - _gradient(reward, z + probe * push)
+    fall = (change * push).sum(-1, keepdim=True) / probe
+    rise = (gradient * push).sum(-1, keepdim=True)
+    return 1 + (fall / rise).nan_to_num(0, 0, 0).clamp_min(0)
 
 
 def _gradient(reward: Reward, z: Tensor) -> Tensor:

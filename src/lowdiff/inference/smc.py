@@ -1,12 +1,13 @@
-"""Draws of the latent z under a Gaussian likelihood, by twisted sequential Monte Carlo (after Wu et al. 2023).
+"""Draws of the latent z under a Gaussian likelihood, by twisted sequential Monte Carlo.
 
-The prior is the ancestral chain, whose step takes z given u_t as Gaussian, with the denoiser's mean and the
-average covariance C_t. The same Gaussian gives each particle a likelihood, whose gradient steers it. Weights
-undo what the steering gets wrong, so draws converge to the posterior as particles and steps grow. For a
-Gaussian prior the weights are constant, and one particle is enough.
+After the twisted diffusion sampler of Wu et al. 2023 (arXiv:2306.17775). The prior is the
+ancestral chain, whose step takes z given u_t as Gaussian, with the denoiser's mean and the average
+covariance C_t. The same Gaussian gives each particle a likelihood, the twist, whose gradient
+steers it. Weights undo what the steering gets wrong, so draws converge to the posterior as
+particles and steps grow. For a Gaussian prior the weights are constant, and one particle is enough.
 
-Particles are resampled within small groups, which give one draw for each `particles` of them. So however uneven
-the weights become, the draws cannot collapse onto a few ancestors.
+Particles are resampled within small groups, which give one draw for each `particles` of them. So
+however uneven the weights become, the draws cannot collapse onto a few ancestors.
 """
 
 import math
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.linalg import cholesky, solve_triangular
 
 from lowdiff.errors import DivergedError, require
 from lowdiff.process import Schedule, alpha, h, normal_like
@@ -48,7 +50,7 @@ class Effort:
 
 
 def rebased(f: Denoiser, t0: float) -> Denoiser:
-    """The denoiser of P_t0, with time counted from t0. The score is the same, so only Tweedie's h changes."""
+    """The denoiser of P_t0, with time counted from t0. Only the h in Tweedie's formula changes."""
     return lambda u, t: torch.lerp(u, f(u, t + t0), h(t) / h(t + t0))
 
 
@@ -58,26 +60,35 @@ class Chain:
 
     t0: float
     plan: list[Step]
-    covariances: Tensor
+    covariances: Tensor  # (steps, d, d)
 
     @classmethod
     @torch.no_grad()
     def of(
         cls, score: Score, z: Tensor, schedule: Schedule, steps: int, generator: torch.Generator
     ) -> "Chain":
-        """C_t is the denoiser's mean squared error on the model's own samples z, with whitened, paired noise."""
+        """C_t is the denoiser's mean squared error, under whitened noise in antithetic pairs.
+
+        Args:
+            score: The prior.
+            z: The model's own latents, (n, d), on which the error is measured.
+            schedule: The chain runs from T to t0.
+            steps: The number of ancestral steps. One more then draws z itself.
+            generator: The source of the noise.
+        """
         t0 = schedule.t0
         plan = Ancestral(steps).plan(Schedule(min(t0, schedule.T - t0) / 2, schedule.T - t0))
         plan.append(Step(plan[-1].s, 0.0, 0.0, math.exp(plan[-1].s / 2), 0.0, 0.0))
-        f, noise, covariances = rebased(score.denoiser, t0), normal_like(z, generator), []
-        noise = torch.linalg.solve_triangular(
-            torch.linalg.cholesky(noise.T @ noise / len(z)).T, noise, upper=True, left=False
+        f = rebased(score.denoiser, t0)
+        noise = normal_like(z, generator)
+        noise = solve_triangular(
+            cholesky(noise.T @ noise / len(z)).T, noise, upper=True, left=False
         )
+        pairs = torch.stack([noise, -noise])
+        covariances = []
         for step in plan:
             t = z.new_full((1, 1), step.t)
-            error = (
-                f(alpha(t) * z + h(t).sqrt() * torch.stack([noise, -noise]), t) / alpha(t) - z
-            ).flatten(0, 1)
+            error = (f(alpha(t) * z + h(t).sqrt() * pairs, t) / alpha(t) - z).flatten(0, 1)
             covariances.append(error.T @ error / len(error))
         return cls(t0, plan, torch.stack(covariances))
 
@@ -90,16 +101,27 @@ def draw(
     particles: int,
     generator: torch.Generator,
 ) -> tuple[Tensor, Tensor]:
-    """Latents (rows, draws, d), and an estimate of log E exp(-|b - F'z|^2 / 2) under the prior, (rows,)."""
+    """Draw from p(z) exp(-|b - F'z|^2 / 2), normalised, for each row of the evidence.
+
+    Args:
+        score: The prior p.
+        chain: Its steps, from `Chain.of`.
+        evidence: F and b.
+        draws: The number of draws for each row.
+        particles: The number of particles for each draw. With one, nothing is weighted.
+        generator: The source of all noise.
+
+    Returns:
+        Latents (rows, draws, d), and an estimate of log E_p exp(-|b - F'z|^2 / 2), (rows,).
+    """
     rows, d = evidence.b.shape
     noise = torch.randn(rows, draws * particles, d, generator=generator, dtype=torch.float64)
     start = matched_start(score, chain.plan[0].t + chain.t0, noise)
     pooled = max(k for k in range(1, max(1, particles // 4) + 1) if draws % k == 0)
-    twisted = _Twisted(
-        rebased(score.denoiser, chain.t0), chain, evidence, particles, pooled, generator
-    )
+    f = rebased(score.denoiser, chain.t0)
+    twisted = _Twisted(f, chain, evidence, particles, pooled, generator)
     for u in path(twisted, start, chain.plan, generator):
-        twisted.arrived(u)
+        twisted.reweight(u)
     if not u.isfinite().all():
         raise DivergedError(
             "Posterior sampling diverged. Are the given values in the data's own units?"
@@ -107,95 +129,122 @@ def draw(
     return u[:, ::particles], twisted.log_normalizer
 
 
-class _Twisted:
-    """Stands in for the denoiser: it weights and resamples the particles, and returns a draw of alpha z."""
+class _Particles(NamedTuple):
+    """The first three are (rows, particles, d)."""
 
-    def __init__(
-        self,
-        f: Denoiser,
-        chain: Chain,
-        evidence: Evidence,
-        particles: int,
-        pooled: int,
-        generator: torch.Generator,
-    ) -> None:
-        self.pooled = pooled  # the draws of one group
-        self.f, self.evidence, self.particles, self.generator = f, evidence, particles, generator
-        self.steps = zip(chain.plan, chain.covariances, strict=True)
-        self.log_weights: Tensor | float = 0.0  # without the current likelihood
-        self.log_normalizer = torch.zeros(len(evidence.b))
+    u: Tensor
+    z: Tensor  # E[z | u]
+    shift: Tensor  # E[z | u, b] - E[z | u]
+    log_twist: Tensor  # log p(b | u) but for a constant, (rows, particles)
+
+    def take(self, order: Tensor) -> "_Particles":
+        u, z, shift = (x.gather(1, order[..., None].expand_as(x)) for x in self[:3])
+        return _Particles(u, z, shift, self.log_twist.gather(1, order))
+
+
+@dataclass
+class _Twisted:
+    """Stands in for the denoiser in `path`. A step is: twist, resample, propose, reweight."""
+
+    f: Denoiser
+    chain: Chain
+    evidence: Evidence
+    particles: int  # for each draw
+    pooled: int  # the draws of one group
+    generator: torch.Generator
+
+    def __post_init__(self) -> None:
+        self.steps = zip(self.chain.plan, self.chain.covariances, strict=True)
+        self.log_weights: Tensor | float = 0.0  # without the current twist
+        self.log_normalizer = torch.zeros(len(self.evidence.b))
 
     def __call__(self, u: Tensor, t: Tensor) -> Tensor:
+        """A draw of alpha z given u and b. Resampling moves the particles u in place."""
         step, C = next(self.steps)
-        F, b = self.evidence
-        identity = torch.eye(len(C), dtype=C.dtype)
-        root = torch.linalg.cholesky(identity + F.mT @ C @ F)
-        G = torch.linalg.solve_triangular(root, torch.cat([F.mT, b[..., None]], 2), upper=False)
-        G, target = G[..., :-1], G[:, None, :, -1]  # target - G z is the whitened residual
+        whitened, log_det = _whiten(self.evidence, C)
+        particles = self._twist(u, t, whitened, C, final=not step.s)
+        if self.particles > 1:
+            particles = self._resample(particles, log_det, final=not step.s)
+            u.copy_(particles.u)
+        return self._propose(particles, t, step, whitened.F.mT, C)
+
+    def _twist(
+        self, u: Tensor, t: Tensor, whitened: Evidence, C: Tensor, final: bool
+    ) -> _Particles:
+        """Each particle's likelihood, and how far its gradient moves the mean of z."""
         with torch.enable_grad():
             moving = u.detach().requires_grad_()
             z = self.f(moving, t) / alpha(t)
-        residual = target - z.detach() @ G.mT
-        pull, log_likelihood = residual @ G, -residual.square().sum(-1) / 2
-        shift = h(t) / alpha(t) * torch.autograd.grad(z, moving, pull)[0] if step.s else pull @ C
-        z = z.detach()
-        # Tweedie's formula gives the particle's own covariance along its residual, to correct C with.
-        excess = ((shift - pull @ C) * pull).sum(-1) / (-2 * log_likelihood).clamp_min(1e-30)
+        residual = whitened.b[:, None] - z.detach() @ whitened.F
+        gradient = residual @ whitened.F.mT
+        log_twist = -residual.square().sum(-1) / 2
+        shift = average = gradient @ C
+        if not final:  # by Tweedie's formula, a particle's own covariance is h / alpha dz/du
+            shift = h(t) / alpha(t) * torch.autograd.grad(z, moving, gradient)[0]
+        # Along the residual, that covariance takes the place of C.
+        excess = ((shift - average) * gradient).sum(-1) / (-2 * log_twist).clamp_min(1e-30)
         spread = (1 + excess).clamp_min(0.5)
-        shift, log_likelihood = (
-            shift / spread[..., None],
-            log_likelihood / spread - spread.log() / 2,
-        )
-        if self.particles > 1:
-            total = (self.log_weights + log_likelihood).logsumexp(1) - math.log(u.shape[1])
-            self.log_normalizer = total - root.diagonal(0, 1, 2).log().sum(1)
-            order, weights = self._resample(self.log_weights + log_likelihood, forced=not step.s)
-            z, shift, resampled = (
-                x.gather(1, order[..., None].expand_as(x)) for x in (z, shift, u)
-            )
-            u.copy_(resampled)
-            self.log_weights = weights - log_likelihood.gather(1, order)
+        log_twist = log_twist / spread - spread.log() / 2
+        return _Particles(u, z.detach(), shift / spread[..., None], log_twist)
+
+    def _resample(self, particles: _Particles, log_det: Tensor, final: bool) -> _Particles:
+        """Estimate the normaliser from the weights, then replace particles by their ancestors."""
+        log_weights = self.log_weights + particles.log_twist
+        self.log_normalizer = log_weights.logsumexp(1) - math.log(log_weights.shape[1]) - log_det
+        order, log_weights = self._ancestors(log_weights, final)
+        particles = particles.take(order)
+        self.log_weights = log_weights - particles.log_twist
+        return particles
+
+    def _ancestors(self, log_weights: Tensor, final: bool) -> tuple[Tensor, Tensor]:
+        """Systematic resampling of each group whose effective sample size is under half.
+
+        The final one is of every group, and takes one ancestor for each draw. The result is the
+        ancestors' numbers and the new log weights, each (rows, particles).
+        """
+        size = self.particles * self.pooled
+        grouped = log_weights.unflatten(1, (-1, size))
+        weights = grouped.softmax(-1)
+        own = torch.arange(size)
+        offset = torch.rand((*grouped.shape[:2], 1), generator=self.generator, dtype=weights.dtype)
+        points = (offset + own // self.particles) / self.pooled if final else (offset + own) / size
+        drawn = torch.searchsorted(weights.cumsum(-1), points).clamp_max(size - 1)
+        due = (weights.square().sum(-1, keepdim=True) * size > 2) | final
+        order = torch.where(due, drawn, own) + size * torch.arange(grouped.shape[1])[:, None]
+        even = grouped.logsumexp(-1, True) - math.log(size)
+        return order.flatten(1), torch.where(due, even, grouped).flatten(1)
+
+    def _propose(
+        self, particles: _Particles, t: Tensor, step: Step, G: Tensor, C: Tensor
+    ) -> Tensor:
+        """Draw alpha z, and note the next state's law under the prior and under this proposal."""
+        u, z, shift, _ = particles
+        identity = torch.eye(len(C), dtype=C.dtype)
         narrowed = C - (G @ C).mT @ (G @ C) + 1e-13 * C.trace() * identity
         gain = step.current * alpha(t).item()
-        self.prior = step.keep * u + gain * z, step.noise**2 * identity + gain**2 * C
-        self.proposal = self.prior[0] + gain * shift, step.noise**2 * identity + gain**2 * narrowed
-        return alpha(t) * (
-            z + shift + normal_like(z, self.generator) @ torch.linalg.cholesky(narrowed).mT
-        )
+        mean = step.keep * u + gain * z
+        self.prior = (mean, step.noise**2 * identity + gain**2 * C)
+        self.proposal = (mean + gain * shift, step.noise**2 * identity + gain**2 * narrowed)
+        return alpha(t) * (z + shift + normal_like(z, self.generator) @ cholesky(narrowed).mT)
 
-    def arrived(self, u: Tensor) -> None:
-        """Weight the step by its density under the prior over that under the proposal."""
+    def reweight(self, u: Tensor) -> None:
+        """Weight the step to u by its density under the prior over that under the proposal."""
         if self.particles > 1:
-            self.log_weights = (
-                self.log_weights + _log_density(u, *self.prior) - _log_density(u, *self.proposal)
-            )
+            self.log_weights += _log_density(u, *self.prior)
+            self.log_weights -= _log_density(u, *self.proposal)
 
-    def _resample(self, log_weights: Tensor, forced: bool) -> tuple[Tensor, Tensor]:
-        """Systematic resampling of each group that has under half its effective size: ancestors and new weights.
 
-        The last resampling takes one ancestor for each draw.
-        """
-        P = self.particles * self.pooled
-        grouped = log_weights.unflatten(1, (-1, P))
-        weights, own = grouped.softmax(-1), torch.arange(P)
-        points = torch.rand((*grouped.shape[:2], 1), generator=self.generator, dtype=weights.dtype)
-        points = (points + own // self.particles) / self.pooled if forced else (points + own) / P
-        due = (weights.square().sum(-1, keepdim=True) * P > 2) | forced
-        ancestors = torch.where(
-            due, torch.searchsorted(weights.cumsum(-1), points).clamp_max(P - 1), own
-        )
-        order = ancestors + P * torch.arange(grouped.shape[1])[:, None]
-        return order.flatten(1), torch.where(
-            due, grouped.logsumexp(-1, True) - math.log(P), grouped
-        ).flatten(1)
+def _whiten(evidence: Evidence, C: Tensor) -> tuple[Evidence, Tensor]:
+    """The evidence on the mean of z ~ N(mean, C), and log det(I + F'CF) / 2, (rows,)."""
+    F, b = evidence
+    root = cholesky(torch.eye(len(C), dtype=C.dtype) + F.mT @ C @ F)
+    both = solve_triangular(root, torch.cat([F.mT, b[..., None]], 2), upper=False)
+    return Evidence(both[..., :-1].mT, both[..., -1]), root.diagonal(0, 1, 2).log().sum(1)
 
 
 def _log_density(u: Tensor, mean: Tensor, covariance: Tensor) -> Tensor:
     """The log density of a Gaussian, but for the term in 2 pi."""
-    root = torch.linalg.cholesky(covariance)
-    inverse = torch.linalg.solve_triangular(
-        root, torch.eye(u.shape[-1], dtype=u.dtype), upper=False
-    )
-    return -((u - mean) @ inverse.mT).square().sum(-1) / 2 - root.diagonal(0, -2, -1).log().sum(
-        -1, keepdim=True
-    )
+    root = cholesky(covariance)
+    inverse = solve_triangular(root, torch.eye(u.shape[-1], dtype=u.dtype), upper=False)
+    log_det = root.diagonal(0, -2, -1).log().sum(-1, keepdim=True)
+    return -((u - mean) @ inverse.mT).square().sum(-1) / 2 - log_det

@@ -13,7 +13,11 @@ from lowdiff.rng import stream
 class Latent(ABC):
     """A distribution on R^d. A subclass gives `sample` and `posterior_mean`, in float64.
 
-    Its constructor takes `dim` and a `generator` for any random parameters, then the values in its YAML file.
+    Its constructor takes these two arguments, then the values in its YAML file.
+
+    Args:
+        dim: d.
+        generator: The source of any random parameters.
     """
 
     assumption_2: bool | None = None
@@ -30,15 +34,24 @@ class Latent(ABC):
 
     @abstractmethod
     def posterior_mean(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
-        """E[z | u] where u = scale z + N(0, variance I). u is (n, d); the others are (n, 1) or (1, 1)."""
+        """E[z | u], (n, d), where u = scale z + N(0, variance I).
+
+        Args:
+            u: (n, d).
+            scale: (n, 1) or (1, 1).
+            variance: (n, 1) or (1, 1).
+        """
 
     def moments(self) -> tuple[Tensor, Tensor]:
-        """Mean and covariance: measured, unless a subclass knows them."""
+        """Mean (d,) and covariance (d, d): measured, unless a subclass knows them."""
         return moments(self.sample(2**16, stream(0, "moments")))
 
     def exact_constants(self, schedule: Schedule, radius: float, noise: float) -> dict[str, float]:
         """Those of the paper's c0, beta and tau that have a closed form. The others get measured.
 
-        They are those of z + N(0, noise I). `radius` is the half-width of Theorem 1's box.
+        Args:
+            schedule: The times over which beta and tau are suprema.
+            radius: The half-width of Theorem 1's box, over which tau is a supremum.
+            noise: The constants are those of z + N(0, noise I).
         """
         return {}

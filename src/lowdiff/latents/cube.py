@@ -23,18 +23,17 @@ class Cube(Latent):
         self.half_width = half_width
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:
-        return self.half_width * (
-            2 * torch.rand(n, self.dim, generator=generator, dtype=torch.float64) - 1
-        )
+        uniform = torch.rand(n, self.dim, generator=generator, dtype=torch.float64)
+        return self.half_width * (2 * uniform - 1)
 
     def posterior_mean(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
-        """The mean of a truncated normal in each coordinate, in a form that is finite far from the cube."""
+        """The mean of a truncated normal in each coordinate, in a form that is finite far away."""
         sign = torch.where(u < 0, -1.0, 1.0)
-        unit, edge = (2 * variance).sqrt(), scale * self.half_width
-        near, far = (sign * u - edge) / unit, (sign * u + edge) / unit
-        near = near.clamp_min(
-            -18
-        )  # deeper inside, the edge's pull is below 1e-140 and erfcx overflows
+        unit = (2 * variance).sqrt()
+        edge = scale * self.half_width
+        # Deeper inside than 18 units, the edge's pull is below 1e-140 and erfcx overflows.
+        near = ((sign * u - edge) / unit).clamp_min(-18)
+        far = (sign * u + edge) / unit
         exponent = (near - far) * (near + far)
         pull = -torch.expm1(exponent) / (erfcx(near) - exponent.exp() * erfcx(far))
         return (u - sign * unit * pull / math.sqrt(math.pi)) / scale

@@ -14,9 +14,14 @@ FLOAT = torch.float64
 
 
 class GaussianMixture(Latent):
-    """Components with `means` (K, d), `variances` (K, d) along the columns of `axes` (K, d, d).
+    """sum_k weights_k N(means_k, axes_k diag(variances_k) axes_k').
 
-    With no axes, the variances lie along the coordinates and are the same for every component.
+    Args:
+        means: (K, d).
+        variances: (K, d), or a shape that broadcasts to it.
+        axes: Orthogonal matrices, (K, d, d). With None the variances lie along the coordinates, and
+            must be the same for every component.
+        weights: (K,), equal by default.
     """
 
     def __init__(
@@ -27,7 +32,9 @@ class GaussianMixture(Latent):
         weights: Tensor | None = None,
     ) -> None:
         super().__init__(means.shape[1])
-        self.means, self.variances, self.axes = means, variances.expand_as(means), axes
+        self.means = means
+        self.variances = variances.expand_as(means)
+        self.axes = axes
         self.weights = torch.full_like(means[:, 0], 1 / len(means)) if weights is None else weights
         self.assumption_2 = bool((variances > 0).all())
         # Between components of unequal covariance the score turns ever faster, far from the data.
@@ -44,9 +51,8 @@ class GaussianMixture(Latent):
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:
         k = torch.multinomial(self.weights, n, replacement=True, generator=generator)
-        offset = self.variances[k].sqrt() * torch.randn(
-            n, self.dim, generator=generator, dtype=FLOAT
-        )
+        noise = torch.randn(n, self.dim, generator=generator, dtype=FLOAT)
+        offset = self.variances[k].sqrt() * noise
         if self.axes is not None:
             for component, axes in enumerate(self.axes):
                 offset[k == component] = offset[k == component] @ axes.T
@@ -60,7 +66,8 @@ class GaussianMixture(Latent):
         return torch.cat([mean(u[b], scale[b], variance[b]) for b in blocks] or [u])
 
     def _mean_with_shared_covariance(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
-        means, own = self.means.to(u), self.variances[0].to(u)
+        means = self.means.to(u)
+        own = self.variances[0].to(u)
         total = scale**2 * own + variance
         logits = (scale * u / total) @ means.T - (scale**2 / total / 2) @ means.square().T
         centre = (logits + self.weights.to(u).log()).softmax(1) @ means
@@ -68,10 +75,12 @@ class GaussianMixture(Latent):
 
     def _mean_with_own_covariances(self, u: Tensor, scale: Tensor, variance: Tensor) -> Tensor:
         assert self.axes is not None
-        means, own = self.means.to(u), self.variances.to(u)
+        means = self.means.to(u)
+        own = self.variances.to(u)
         axes = self.axes.to(u).transpose(0, 1).flatten(1)  # (d, K d)
         centres = (means[:, None] @ self.axes.to(u))[:, 0]
-        scale, variance = scale[:, None], variance[:, None]
+        scale = scale[:, None]
+        variance = variance[:, None]
         offset = (u @ axes).unflatten(1, means.shape) - scale * centres
         total = scale**2 * own + variance
         pull = offset / total
@@ -79,6 +88,7 @@ class GaussianMixture(Latent):
         return (share[..., None] * (centres + scale * own * pull)).flatten(1) @ axes.T
 
     def log_density(self, z: Tensor) -> Tensor:
+        """log p(z), (n,), at z (n, d)."""
         offset = z[:, None] - self.means
         offset = offset if self.axes is None else torch.einsum("nki,kij->nkj", offset, self.axes)
         exponents = (offset**2 / self.variances + (2 * math.pi * self.variances).log()).sum(2)
@@ -100,7 +110,10 @@ def _require_positive(**values: float) -> None:
 
 
 class Gaussian(GaussianMixture):
-    """Example 1: N(0, diag(lambda^2)), with lambda falling geometrically from `max_std` to `min_std`."""
+    """The paper's Example 1: N(0, diag(lambda^2)).
+
+    lambda falls geometrically from `max_std` to `min_std`.
+    """
 
     def __init__(
         self, dim: int, generator: torch.Generator, max_std: float, min_std: float
@@ -110,10 +123,10 @@ class Gaussian(GaussianMixture):
         super().__init__(torch.zeros(1, dim, dtype=FLOAT), stds**2)
 
     def exact_constants(self, schedule: Schedule, radius: float, noise: float) -> dict[str, float]:
-        """The score is -z / v with v = alpha^2 lambda^2 + h, so |d/dt (h s)| = alpha^2 lambda^2 |z| / v^2."""
+        """With v = alpha^2 lambda^2 + h: s = -z / v, |d(h s)/dt| = alpha^2 lambda^2 |z| / v^2."""
         own = self.variances[0] + noise
         ends = torch.tensor([[0.0], [schedule.T]], dtype=FLOAT)
-        t = schedule.time_at(torch.linspace(0, 1, 2049, dtype=FLOAT))[:, None]
+        t = schedule.grid(2049)[:, None]
         rate = alpha(t) ** 2 * own / (alpha(t) ** 2 * own + h(t)) ** 2
         return {
             "c0": own.min().item(),
@@ -123,7 +136,11 @@ class Gaussian(GaussianMixture):
 
 
 class Mixture(GaussianMixture):
-    """Random centres with root mean square `spread`, and random covariances."""
+    """`components` Gaussians of equal weight, with random centres and covariances.
+
+    The centres' coordinates have the root mean square `spread`. The standard deviations, along
+    random axes, are uniform between `min_std` and `max_std`.
+    """
 
     def __init__(
         self,
@@ -138,15 +155,14 @@ class Mixture(GaussianMixture):
         require(components >= 2, f"latent.components must be at least 2, not {components}.")
         means = torch.randn(components, dim, generator=generator, dtype=FLOAT)
         means -= means.mean(0)
-        stds = min_std + (max_std - min_std) * torch.rand(
-            components, dim, generator=generator, dtype=FLOAT
-        )
+        uniform = torch.rand(components, dim, generator=generator, dtype=FLOAT)
+        stds = min_std + (max_std - min_std) * uniform
         axes = random_basis(components, dim, dim, generator=generator)
         super().__init__(means * spread / means.square().mean().sqrt(), stds**2, axes)
 
 
 class Ring(GaussianMixture):
-    """Round modes on a circle in the first two coordinates."""
+    """`modes` round Gaussians of width `std`, on a circle of `radius` in two coordinates."""
 
     def __init__(
         self, dim: int, generator: torch.Generator, modes: int, radius: float, std: float
@@ -155,31 +171,35 @@ class Ring(GaussianMixture):
         require(dim >= 2, "latent=ring needs data.latent_dim of at least 2.")
         angle = torch.arange(modes, dtype=FLOAT) * 2 * math.pi / modes
         means = torch.zeros(modes, dim, dtype=FLOAT)
-        means[:, 0], means[:, 1] = radius * angle.cos(), radius * angle.sin()
+        means[:, 0] = radius * angle.cos()
+        means[:, 1] = radius * angle.sin()
         super().__init__(means, torch.tensor(std**2, dtype=FLOAT))
 
 
 class Sheet(GaussianMixture):
-    """A square of 400 overlapping blobs, bent by one random wave for each coordinate. A curve at d = 2."""
+    """A square of 400 overlapping Gaussians of width `thickness`, or a curve at d = 2.
+
+    Each coordinate is a random sine wave over the square, whose frequency grows with `bend`.
+    """
 
     def __init__(self, dim: int, generator: torch.Generator, bend: float, thickness: float) -> None:
         _require_positive(bend=bend, thickness=thickness)
         require(dim >= 2, "latent=sheet needs data.latent_dim of at least 2.")
-        flat_dim, side = (1, 400) if dim == 2 else (2, 20)
-        flat = torch.cartesian_prod(*[torch.linspace(-1, 1, side, dtype=FLOAT)] * flat_dim).reshape(
-            400, -1
-        )
+        flat_dim = 1 if dim == 2 else 2
+        side = torch.linspace(-1, 1, round(400 ** (1 / flat_dim)), dtype=FLOAT)
+        flat = torch.cartesian_prod(*[side] * flat_dim).reshape(400, -1)
         waves = bend * math.sqrt(dim) * random_basis(dim, flat_dim, generator=generator)
-        means = torch.sin(
-            flat @ waves.T + 2 * math.pi * torch.rand(dim, generator=generator, dtype=FLOAT)
-        )
-        super().__init__(
-            (means - means.mean(0)) / means.std(0), torch.tensor(thickness**2, dtype=FLOAT)
-        )
+        phases = 2 * math.pi * torch.rand(dim, generator=generator, dtype=FLOAT)
+        means = torch.sin(flat @ waves.T + phases)
+        means = (means - means.mean(0)) / means.std(0)
+        super().__init__(means, torch.tensor(thickness**2, dtype=FLOAT))
 
 
 class Union(GaussianMixture):
-    """Standard normals on random subspaces of `piece_dim` dimensions. With no thickness it has no density."""
+    """Standard normals on `pieces` random subspaces of `piece_dim` dimensions.
+
+    `thickness` is the standard deviation across a piece. At 0 there is no density.
+    """
 
     def __init__(
         self, dim: int, generator: torch.Generator, pieces: int, piece_dim: int, thickness: float

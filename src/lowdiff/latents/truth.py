@@ -1,4 +1,4 @@
-"""A distribution whose score is known: x = Az + sigma e (Assumption 1, with optional noise)."""
+"""A distribution whose score is known."""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,17 @@ from lowdiff.score import Remainder, Score
 
 @dataclass(frozen=True)
 class Truth:
-    basis: Tensor  # A, (D, d)
+    """x = Az + sigma e, with e ~ N(0, I).
+
+    At sigma = 0 this is Assumption 1 of Chen et al. 2023, arXiv:2302.07194.
+
+    Args:
+        basis: A, (D, d), with orthonormal columns.
+        latent: The law of z.
+        noise_std: sigma.
+    """
+
+    basis: Tensor
     latent: Latent
     noise_std: float = 0.0
 
@@ -35,7 +45,7 @@ class Truth:
         return z + self.noise_std * normal_like(z, generator)
 
     def denoiser(self, u: Tensor, t: Tensor) -> Tensor:
-        """The paper's g(u, t) = alpha E[A'x | u] = u + h grad log p_t(u)."""
+        """The paper's g(u, t) = alpha E[A'x | u] = u + h grad log p_t(u), as a `Denoiser`."""
         flat = u.double().reshape(-1, u.shape[-1])
         t = t.double().expand(*u.shape[:-1], 1).reshape(-1, 1)
         variance = (alpha(t) * self.noise_std) ** 2 + h(t)
@@ -44,12 +54,12 @@ class Truth:
 
     @property
     def score(self) -> Score:
+        """The exact score, by Lemma 1."""
         mean, covariance = self.latent.moments()
         noise = self.noise_std**2
         remainder = Remainder.isotropic(noise, len(self.basis)) if noise else None
-        return Score(
-            self.basis, self.denoiser, mean, covariance + noise * torch.eye(len(mean)), remainder
-        )
+        covariance = covariance + noise * torch.eye(len(mean))
+        return Score(self.basis, self.denoiser, mean, covariance, remainder)
 
     def within(self, Q: Tensor) -> "Truth":
         """The distribution of Q'x, for orthonormal columns Q whose span holds A."""
@@ -62,9 +72,14 @@ class Truth:
         return beta, in_t.norm(dim=1).max().item()
 
     def constants(self, schedule: Schedule, epsilon: float) -> dict[str, float]:
-        """c0, beta and tau. One with no closed form is named NAME_measured: its value over draws of P_t.
+        """The paper's c0, beta and tau.
 
-        A measured beta or tau is a lower bound on the supremum that the paper means.
+        One with no closed form is named NAME_measured: its value over draws of P_t. A measured beta
+        or tau is a lower bound on the supremum that the paper means.
+
+        Args:
+            schedule: The times over which beta and tau are suprema.
+            epsilon: Theorem 1's error, which sets the box for tau.
         """
         radius = theory.radius(self.latent.dim, schedule.t0, epsilon)
         exact = self.latent.exact_constants(schedule, radius, self.noise_std**2)

@@ -1,9 +1,13 @@
-"""Theorem 1's own network against its bounds. It is built from the truth, so the run's model plays no part."""
+"""The network that proves Theorem 1 in Chen et al. 2023, arXiv:2302.07194, against its bounds.
+
+It is built from the truth, so the run's model plays no part.
+"""
 
 import math
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lowdiff import theory
 from lowdiff.errors import require, require_memory
@@ -19,29 +23,35 @@ MOST_NODES_IN_FULL = 40_000
 def construction(case: Case, cells: int, radius_constant: float, draws: int) -> Values:
     """The worst over t of |f - g| in L2(P_t), which is h(t) times Theorem 1's error, and its bound.
 
-    The bound is (sqrt(d) + 1) epsilon, where epsilon is the error within the box that the slopes 1 + beta and tau
-    allow at two thirds of a cell from a node. Both are measured over the box. The box has Lemma 2's radius for an
-    error of 1 / cells.
+    The bound is (sqrt(d) + 1) epsilon, where epsilon is the error that the Lipschitz constants
+    1 + beta and tau allow at two thirds of a cell from a node. Both are measured over the box.
+
+    Args:
+        case: It gives the truth and the schedule.
+        cells: N, the number of cells along each axis.
+        radius_constant: The factor on Lemma 2's radius for an error of 1 / N, which bounds the box.
+        draws: The number of draws of P_t at each of 32 times.
     """
     assert case.truth
-    truth, schedule, generator = case.truth, case.model.schedule, case.stream("construction")
-    d, g = truth.latent.dim, truth.denoiser
+    truth = case.truth
+    d = truth.latent.dim
     require(d <= 2, f"The trapezoid construction is for data.latent_dim up to 2, not {d}.")
-    require(
-        cells >= 1 and radius_constant > 0,
-        "metrics.construction needs cells and a radius_constant above 0.",
-    )
+    positive = cells >= 1 and radius_constant > 0
+    require(positive, "metrics.construction needs cells and a radius_constant above 0.")
     require_memory(80 * (cells + 1) ** (d + 1), f"metrics.construction.cells={cells}")
+    schedule = case.model.schedule
     radius = radius_constant * theory.radius(d, schedule.t0, cells ** (-1 / d))
-    f = Trapezoids(g, d, radius, schedule.T, cells)
+    f = Trapezoids(truth.denoiser, d, radius, schedule.T, cells)
 
-    times = schedule.time_at(torch.linspace(0, 1, TIMES, dtype=torch.float64))
+    generator = case.stream("construction")
+    times = schedule.grid(TIMES)
     t = times.repeat_interleave(draws)[:, None]
     u = diffuse(truth.latents(len(t), generator), t, generator)
-    exact = g(u, t)
-    error, cut = (
+    exact = truth.denoiser(u, t)
+    cut = exact * (u.abs().amax(1, keepdim=True) > radius)
+    error, truncation = (
         x.square().sum(1).view(TIMES, draws).mean(1).sqrt().max().item()
-        for x in (f(u, t) - exact, exact * (u.abs().amax(1, keepdim=True) > radius))
+        for x in (f(u, t) - exact, cut)
     )
 
     t = times.repeat(128)[:, None]
@@ -49,24 +59,24 @@ def construction(case: Case, cells: int, radius_constant: float, draws: int) -> 
     beta, tau = truth.smoothness(box, t)
     epsilon = 2 / 3 * ((1 + beta) * math.sqrt(d) * 2 * radius + tau * schedule.T) / cells
     edge = torch.cat([torch.full_like(t, radius * (1 + 1 / cells)), box[:, 1:]], 1)
-    values = {
+    return {
         "construction": error,
         "construction_bound": (math.sqrt(d) + 1) * epsilon,
         "construction_radius": radius,
-        "construction_truncation": cut,
+        "construction_truncation": truncation,
         "construction_gamma": 10 * d * (1 + beta),
         "construction_slope_inside": largest_norm(jacobians(f, box, t)[0]),
         "construction_slope_at_edge": largest_norm(jacobians(f, edge, t)[0]),
+    } | (_in_full(f, box, t) if len(f.values) <= MOST_NODES_IN_FULL else {})
+
+
+def _in_full(f: Trapezoids, u: Tensor, t: Tensor) -> Values:
+    """The whole network's size, and how far it is from f's shortcut at some of the points."""
+    layers = f.layers()
+    u, t = (x[:: len(x) // 15] for x in (u, t))
+    return {
+        "construction_L": len(layers),
+        "construction_M": max(len(b) for _, b in layers),
+        "construction_J": sum(int(W.count_nonzero() + np.count_nonzero(b)) for W, b in layers),
+        "construction_gap": (run_layers(layers, u, t) - f(u, t)).abs().max().item(),
     }
-    if len(f.values) <= MOST_NODES_IN_FULL:
-        layers, some = f.layers(), slice(None, None, len(t) // 15)
-        values |= {
-            "construction_L": len(layers),
-            "construction_M": max(len(b) for _, b in layers),
-            "construction_J": sum(int(W.count_nonzero() + np.count_nonzero(b)) for W, b in layers),
-            "construction_gap": (run_layers(layers, box[some], t[some]) - f(box[some], t[some]))
-            .abs()
-            .max()
-            .item(),
-        }
-    return values

@@ -1,7 +1,11 @@
-"""Lemma 1 and Figure 1: the score's parts on and off the true subspace, and the paths that they steer."""
+"""The score's parts on and off the true subspace, and the paths that they steer.
+
+These are Lemma 1 and Figure 1 of Chen et al. 2023, arXiv:2302.07194.
+"""
 
 import torch
 from torch import Tensor
+from torch.distributions import MultivariateNormal
 
 from lowdiff.errors import require
 from lowdiff.latents import GaussianMixture
@@ -11,16 +15,25 @@ from lowdiff.metrics.case import Case, Values
 from lowdiff.process import alpha, diffuse, h, normal_like
 from lowdiff.samplers import Ancestral, path
 
-TIMES, PATH_STEPS, DRAWN_PATHS = 24, 120, 24
+TIMES = 24
+PATH_STEPS = 120
+DRAWN_PATHS = 24
 
 
 def parts(case: Case, draws: int) -> Values:
-    """The root mean square of each part over t, and the on-support part's largest slopes in z and, over |z|, in t."""
-    truth, form, generator = _truth(case), case.model.form, case.stream("parts")
-    A, times = (
-        truth.basis,
-        case.model.schedule.time_at(torch.linspace(0, 1, TIMES, dtype=torch.float64)),
-    )
+    """Each part's root mean square over t, and the on-support part's largest Jacobians.
+
+    The Jacobian in t is divided by |z|, as in Example 1.
+
+    Args:
+        case: A model and its truth.
+        draws: The number of draws of P_t at each of 24 times.
+    """
+    truth = _truth(case)
+    form = case.model.form
+    generator = case.stream("parts")
+    A = truth.basis
+    times = case.model.schedule.grid(TIMES)
     t = times.repeat_interleave(draws)[:, None]
     x = diffuse(truth.rows(len(t), generator), t, generator)
     score = form(x, t[:, 0])
@@ -39,54 +52,59 @@ def parts(case: Case, draws: int) -> Values:
 
 
 def _gap(truth: Truth, x: Tensor, times: Tensor) -> Values:
-    """Lemma 1's formula against the gradient of the density in all D dimensions, for a mixture of Gaussians."""
-    latent, A, t = truth.latent, truth.basis, times[:, None, None]
+    """Lemma 1 against the gradient of a Gaussian mixture's log density in all D dimensions."""
+    latent = truth.latent
+    A = truth.basis
+    t = times[:, None, None]
     if not isinstance(latent, GaussianMixture) or len(latent.means) * len(A) ** 2 > 2**18:
         return {}
     roots = (A if latent.axes is None else A @ latent.axes) * latent.variances[:, None].sqrt()
     noise = (alpha(t) * truth.noise_std) ** 2 + h(t)
-    covariances = alpha(t)[..., None] ** 2 * (roots @ roots.mT) + noise[..., None] * torch.eye(
-        len(A)
-    )
-    components = torch.distributions.MultivariateNormal(
-        alpha(t) * (latent.means @ A.T), covariances
-    )
+    signal = alpha(t)[..., None] ** 2 * (roots @ roots.mT)
+    covariances = signal + noise[..., None] * torch.eye(len(A))
+    components = MultivariateNormal(alpha(t) * (latent.means @ A.T), covariances)
     with torch.enable_grad():
         at = x.clone().requires_grad_()
         density = (components.log_prob(at[:, None]) + latent.weights.log()).logsumexp(1)
         (gradient,) = torch.autograd.grad(density.sum(), at)
-    return {
-        "lemma_1_gap": ((truth.score(x, times) - gradient).norm(dim=1) / gradient.norm(dim=1))
-        .max()
-        .item()
-    }
+    gaps = (truth.score(x, times) - gradient).norm(dim=1) / gradient.norm(dim=1)
+    return {"lemma_1_gap": gaps.max().item()}
 
 
 def field(case: Case, t: float, half_width: float, half_height: float) -> Values:
-    """The score at time t on a grid in the plane of one direction along the subspace and one across it."""
+    """The score on a grid in the plane of one direction along the subspace and one across it.
+
+    Args:
+        case: A model and its truth.
+        t: The time.
+        half_width: The grid's reach along the subspace.
+        half_height: Its reach across.
+    """
     plane = _plane(case)
-    axes = (
-        torch.linspace(-half, half, count) for half, count in ((half_width, 21), (half_height, 12))
-    )
-    points = torch.cartesian_prod(*axes).double()
+    along = torch.linspace(-half_width, half_width, 21)
+    across = torch.linspace(-half_height, half_height, 12)
+    points = torch.cartesian_prod(along, across).double()
     arrows = case.model.form(points @ plane.T, torch.full_like(points[:, 0], t)) @ plane
     names = ("field_along", "field_across", "score_along", "score_across")
     return dict(zip(names, torch.cat([points, arrows], 1).T.tolist(), strict=True))
 
 
 def paths(case: Case, draws: int) -> Values:
-    """The backward process in all D dimensions: some paths in that plane, and the distance from the subspace."""
-    A, form, generator = _truth(case).basis, case.model.form, case.stream("paths")
+    """`draws` backward paths in all D dimensions: their distance from the subspace, and a few."""
+    A = _truth(case).basis
+    form = case.model.form
+    generator = case.stream("paths")
 
     def denoiser(x: Tensor, t: Tensor) -> Tensor:
         return x + h(t) * form(x, t[:, 0].expand(len(x)))
 
-    plan, plane = Ancestral(PATH_STEPS).plan(case.model.schedule), _plane(case)
-    distances, points = [], []
+    plan = Ancestral(PATH_STEPS).plan(case.model.schedule)
+    plane = _plane(case)
+    distances = []
+    points = []
     for x in path(denoiser, normal_like(A[:, 0].expand(draws, -1), generator), plan, generator):
-        distances.append(
-            (complement(x, A).square().sum(1).mean() / (len(A) - A.shape[1])).sqrt().item()
-        )
+        variance = complement(x, A).square().sum(1).mean() / (len(A) - A.shape[1])
+        distances.append(variance.sqrt().item())
         points.append(x[:DRAWN_PATHS] @ plane)
     along, across = torch.stack(points).permute(2, 1, 0).tolist()
     return {
@@ -99,10 +117,8 @@ def paths(case: Case, draws: int) -> Values:
 
 def _truth(case: Case) -> Truth:
     assert case.truth
-    require(
-        len(case.truth.basis) > case.truth.latent.dim,
-        "The decomposition needs data.ambient_dim above d.",
-    )
+    D, d = case.truth.basis.shape
+    require(d < D, "The decomposition needs data.ambient_dim above d.")
     return case.truth
 
 

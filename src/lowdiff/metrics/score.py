@@ -1,4 +1,4 @@
-"""Theorem 2's score error."""
+"""The score error of Theorem 2 in Chen et al. 2023, arXiv:2302.07194."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,17 @@ BINS = 32
 def squared_errors(
     score: Callable[[Tensor, Tensor], Tensor], truth: Truth, t: Tensor, generator: torch.Generator
 ) -> Tensor:
-    """|s - true score|^2 at one draw of x_t for each time: (n, 2), its parts on and off the true subspace."""
+    """|s - true score|^2 at one draw of x_t for each time.
+
+    Args:
+        score: s, from x (m, D) and t (m,) to (m, D).
+        truth: It gives the draws and the true score.
+        t: Times, (n,).
+        generator: The source of the draws.
+
+    Returns:
+        The parts on and off the true subspace, (n, 2).
+    """
     exact = truth.score
     errors = torch.empty(len(t), 2, dtype=torch.float64)
     for block in row_blocks(len(t), len(truth.basis), most=4096):
@@ -35,7 +45,7 @@ def squared_errors(
 def latent_squared_errors(
     score: Score, truth: Truth, t: Tensor, generator: torch.Generator
 ) -> Tensor:
-    """`squared_errors`, drawn only in the joint span of both subspaces. Outside it, both scores are linear."""
+    """`squared_errors`, drawn in the span of both subspaces. Outside it both scores are linear."""
     Q = orthonormalize(torch.cat([truth.basis, score.axes], 1))
     with torch.no_grad():
         errors = squared_errors(score.within(Q), truth.within(Q), t, generator)
@@ -45,7 +55,13 @@ def latent_squared_errors(
 
 
 def summary(errors: Tensor, t: Tensor, weights: Tensor) -> Values:
-    """The mean over [t0, T], its parts, and its curve. Neighbouring times give the standard error."""
+    """The mean over [t0, T], its parts and its curve. Neighbouring times give its standard error.
+
+    Args:
+        errors: From `squared_errors`, (n, 2).
+        t: The times of `Schedule.quadrature`, (n,).
+        weights: Its weights, (n,).
+    """
     terms = weights * errors.sum(1)
     on_support, orthogonal = (weights @ errors / len(t)).tolist()
     return {
@@ -60,18 +76,23 @@ def summary(errors: Tensor, t: Tensor, weights: Tensor) -> Values:
 
 
 def score_error(case: Case, draws: Count) -> Values:
-    """1 / (T - t0) times the integral of E|s - true score|^2, and the bound on TV that follows from it.
+    """The mean of E|s - true score|^2 over [t0, T], and the bound on TV that follows from it.
 
-    The bound is Lemma 4's, by Girsanov and Pinsker, for the continuous process on the true subspace. It takes
-    KL(P_T, N(0, I)) at its upper bound E KL(N(alpha z, h I), N(0, I)).
+    The bound is Lemma 4's, by Girsanov and Pinsker, for the continuous process on the true
+    subspace. It takes KL(P_T, N(0, I)) at its upper bound E KL(N(alpha z, h I), N(0, I)).
+
+    Args:
+        case: A model and its truth.
+        draws: The number of times, each with one draw of x_t.
     """
     assert case.truth
-    schedule, exact = case.model.schedule, case.truth.score
+    schedule = case.model.schedule
+    exact = case.truth.score
     t, weights = schedule.quadrature(draws)
-    values = summary(
-        latent_squared_errors(case.model.form, case.truth, t, case.stream("score")), t, weights
-    )
-    signal, d = math.exp(-schedule.T), len(exact.mean)
+    errors = latent_squared_errors(case.model.form, case.truth, t, case.stream("score"))
+    values = summary(errors, t, weights)
+    signal = math.exp(-schedule.T)
+    d = len(exact.mean)
     second_moment = (exact.covariance.trace() + exact.mean.square().sum()).item()
     start = (signal * second_moment - d * (signal + math.log1p(-signal))) / 2
     divergence = start + (schedule.T - schedule.t0) * values["score_error_on_support"] / 2

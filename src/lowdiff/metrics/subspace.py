@@ -1,4 +1,4 @@
-"""Theorem 3's claims about the subspace and about the variance off it."""
+"""The subspace and the variance off it: Theorem 3 in Chen et al. 2023, arXiv:2302.07194."""
 
 import math
 
@@ -12,16 +12,15 @@ from lowdiff.process import normal_like
 
 
 def distance(V: Tensor, A: Tensor) -> float:
-    """|VV' - AA'|_F^2, also where the widths differ."""
+    """|VV' - AA'|_F^2 for orthonormal columns V (D, k) and A (D, d), also where k is not d."""
     return (complement(A.T, V).square().sum() + complement(V.T, A).square().sum()).item()
 
 
 def subspace_error(case: Case) -> Values:
     """The distance, and the principal angles in radians, largest first."""
     assert case.truth
-    narrow, wide = sorted(
-        (case.model.form.basis, case.truth.basis), key=lambda basis: basis.shape[1]
-    )
+    bases = (case.model.form.basis, case.truth.basis)
+    narrow, wide = sorted(bases, key=lambda basis: basis.shape[1])
     angles = torch.linalg.svdvals(complement(narrow.T, wide)).clamp_max(1).asin().tolist()
     return {
         "subspace_error": distance(narrow, wide),
@@ -31,23 +30,23 @@ def subspace_error(case: Case) -> Values:
 
 
 def orthogonal_variance(case: Case) -> Values:
-    """The samples' variance for each coordinate off the model's subspace, beside what it should be.
+    """The samples' variance for each coordinate off the model's subspace, and what it should be.
 
-    With no remainder that is Lemma 6's recursion for this sampler, Lemma 5's continuous limit, and Lemma 6's
-    bound e (t0 + eta), which is for Euler's step with T > 1 and t0 + eta <= 1.
+    With no remainder that is Lemma 6's recursion for this sampler, Lemma 5's continuous limit, and
+    Lemma 6's bound e (t0 + eta), which is for Euler's step with T > 1 and t0 + eta <= 1.
     """
-    form, schedule, sampler = case.model.form, case.model.schedule, case.model.sampler
+    form = case.model.form
+    schedule = case.model.schedule
+    sampler = case.model.sampler
     D, d = form.basis.shape
     if d == D:
         return {"orthogonal_variance": 0.0}
-    plan, generator = sampler.plan(schedule), case.stream("orthogonal")
+    plan = sampler.plan(schedule)
+    generator = case.stream("orthogonal")
     expected = samplers.orthogonal_variance(plan)
     u = normal_like(form.mean.expand(min(8192, block_rows(8 * D)), d), generator)
-    measured = (
-        complement(form.lift(u, expected, generator), form.basis).square().mean().item()
-        * D
-        / (D - d)
-    )
+    off = complement(form.lift(u, expected, generator), form.basis)
+    measured = off.square().mean().item() * D / (D - d)
     if form.remainder:
         variances = form.remainder.variances
         expected = (variances.sum().item() + form.noise * (D - d - len(variances))) / (D - d)

@@ -4,14 +4,20 @@ from torch import Tensor, nn
 
 
 class Network(nn.Module):
-    """A subclass gives `forward(u, t)`, which estimates alpha E[z | u] in float32.
+    """A latent denoiser. A subclass gives `forward(u, t)`, which estimates alpha E[z | u].
 
-    u is (..., d). t is (..., 1) and broadcasts against it. A network that takes `conditions`, the width of
-    the encoded labels, also gets y, of shape (..., conditions), as a third argument.
+    All is float32. u and the output are (..., d), and t is (..., 1) and broadcasts against u. A
+    network that takes `conditions`, the width of the encoded labels, also gets the labels y,
+    (..., conditions), as a third argument.
     """
 
     def calibrate(self, z: Tensor, y: Tensor | None) -> None:
-        """Set buffers from the training latents z (n, d). Called again whenever the basis has moved."""
+        """Set buffers from the training rows. Called again whenever the basis has moved.
+
+        Args:
+            z: Their latents, (n, d).
+            y: Their encoded and centred labels, (n, conditions), if there are any.
+        """
 
     def constrain(self) -> None:
         """Put the weights back into their class. Called after each step, without gradients."""

@@ -1,14 +1,23 @@
-"""A stack of ReLU layers that keeps to a `Size` and can bound its own slopes."""
+"""A stack of ReLU layers that keeps to a `Size` and can bound its own Jacobians."""
 
 import torch
 from torch import Tensor, nn
+from torch.linalg import matrix_norm
 from torch.nn.functional import linear
 
 from lowdiff.networks.size import Size
 
 
 class Layers(nn.Module):
-    """W_L relu(... relu(W_1 x + b_1) ...) + b_L. Like weights are stacked, so the optimiser batches them."""
+    """W_L relu(... relu(W_1 x + b_1) ...) + b_L, which is zero at the start.
+
+    Weights of one shape are stacked, so that the optimiser batches them.
+
+    Args:
+        inputs: The width of x.
+        outputs: The width of the result.
+        size: It gives the depth L and the width M.
+    """
 
     def __init__(self, inputs: int, outputs: int, size: Size) -> None:
         super().__init__()
@@ -17,7 +26,8 @@ class Layers(nn.Module):
         def uniform(*shape: int, fan_in: int) -> nn.Parameter:
             return nn.Parameter((2 * torch.rand(shape) - 1) / fan_in**0.5)
 
-        L, M = size.L, size.M
+        L = size.L
+        M = size.M
         self.first = uniform(M, inputs, fan_in=inputs)
         self.middle = uniform(L - 2, M, M, fan_in=M)
         self.biases = uniform((L - 1) * M, fan_in=M)
@@ -34,22 +44,28 @@ class Layers(nn.Module):
         return linear(x, self.last, self.last_bias)
 
     def bounds(
-        self, size: Tensor, in_z: Tensor, in_t: Tensor, gains: Tensor, gain_rates: Tensor
+        self, norm: Tensor, in_z: Tensor, in_t: Tensor, gains: Tensor, gain_rates: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Carry bounds on the norm and on the slopes in z and t from W_1 x to the output.
+        """Carry upper bounds from W_1 x to the output, by the chain and product rules.
 
-        Each is (times,). `gains` and `gain_rates`, (L - 1, times), bound |gain| and |d gain / dt|.
+        Args:
+            norm: A bound on |W_1 x|, (times,).
+            in_z: A bound on the norm of its Jacobian in z, (times,).
+            in_t: The same in t.
+            gains: Bounds on each hidden layer's |gain|, (L - 1, times).
+            gain_rates: Bounds on |d gain / dt|, (L - 1, times).
+
+        Returns:
+            `norm`, `in_z` and `in_t` for the output.
         """
-        norms = [*torch.linalg.matrix_norm(self.middle, 2), torch.linalg.matrix_norm(self.last, 2)]
+        weights = [*matrix_norm(self.middle, 2), matrix_norm(self.last, 2)]
         biases = self.biases.view(-1, self.size.M).norm(dim=1)
-        for norm, bias, gain, rate in zip(norms, biases, gains, gain_rates, strict=True):
-            size = size + bias
-            size, in_z, in_t = (
-                norm * gain * size,
-                norm * gain * in_z,
-                norm * (gain * in_t + rate * size),
-            )
-        return size + self.last_bias.norm(), in_z, in_t
+        for weight, bias, gain, rate in zip(weights, biases, gains, gain_rates, strict=True):
+            hidden = norm + bias
+            norm = weight * gain * hidden
+            in_z = weight * gain * in_z
+            in_t = weight * (gain * in_t + rate * hidden)
+        return norm + self.last_bias.norm(), in_z, in_t
 
 
 def enforce(parameters: list[Tensor], size: Size) -> None:
@@ -59,13 +75,11 @@ def enforce(parameters: list[Tensor], size: Size) -> None:
             p.clamp_(-size.kappa, size.kappa)
     counts = [p.numel() for p in parameters]
     if size.J is not None and sum(counts) > size.J:
-        # Ranking within each tensor spreads J over the layers, where one threshold could cut a whole layer.
-        shares = _spread(size.J, counts)
-        for p, share in zip(parameters, shares, strict=True):
+        # Ranking within each tensor spreads J over the layers. One threshold could empty a layer.
+        for p, share in zip(parameters, _spread(size.J, counts), strict=True):
             flat = p.view(-1)
-            flat.index_fill_(
-                0, flat.abs().topk(len(flat) - share, largest=False, sorted=False).indices, 0
-            )
+            smallest = flat.abs().topk(len(flat) - share, largest=False, sorted=False).indices
+            flat.index_fill_(0, smallest, 0)
 
 
 def _spread(total: int, capacities: list[int]) -> list[int]:
@@ -85,12 +99,10 @@ def within_ball(x: Tensor, radius: float | Tensor | None) -> Tensor:
 
 
 def shrink(bounds: Tensor, room: Tensor) -> Tensor:
-    """The largest factor up to 1 that brings each of `bounds` within its `room`, which may be infinite."""
+    """The largest factor up to 1 that brings all `bounds` within their `room`, finite or not."""
     return 1 / (bounds / room.clamp_min(1e-12)).max().clamp_min(1)
 
 
 def limits(size: Size, like: Tensor) -> Tensor:
     """(gamma, gamma_t), infinite where open."""
-    return torch.stack(
-        [like.new_full((), limit or torch.inf) for limit in (size.gamma, size.gamma_t)]
-    )
+    return torch.stack([like.new_full((), x or torch.inf) for x in (size.gamma, size.gamma_t)])

@@ -1,4 +1,4 @@
-"""The paper's literal class: a plain ReLU network on [z, t]."""
+"""The literal class of Chen et al. 2023, arXiv:2302.07194: a plain ReLU network on [z, t]."""
 
 import torch
 from torch import Tensor
@@ -9,15 +9,22 @@ from lowdiff.networks.size import Size
 
 
 class ReluNet(Network):
-    """f(z, t) = W_L relu(... relu(W_1 [z, t] + b_1) ...) + b_L, in NN(L, M, J, K, kappa, gamma, gamma_t).
+    """f(z, t) = W_L relu(... relu(W_1 [z, t] + b_1) ...) + b_L.
 
-    gamma and gamma_t hold because the last layer is scaled down until the product of the layers' spectral
-    norms meets them. K holds because the output is projected onto the ball.
+    It lies in NN(L, M, J, K, kappa, gamma, gamma_t). gamma and gamma_t hold because the output is
+    scaled down until the product of the layers' spectral norms meets them. K holds because the
+    output is projected onto the ball.
+
+    Args:
+        dim: The latent dimension d.
+        size: The seven numbers of the class.
+        conditions: The width of the encoded labels, which join the input.
     """
 
     def __init__(self, dim: int, size: Size, conditions: int = 0) -> None:
         super().__init__()
-        self.dim, self.size = dim, size
+        self.dim = dim
+        self.size = size
         self.layers = Layers(dim + 1 + conditions, dim, size)
 
     def forward(self, u: Tensor, t: Tensor, y: Tensor | None = None) -> Tensor:
@@ -29,7 +36,8 @@ class ReluNet(Network):
 
     def _free_bounds(self) -> Tensor:
         W = self.layers.first
-        in_z, in_t = torch.linalg.matrix_norm(W[:, : self.dim], 2), W[:, self.dim].norm()
+        in_z = torch.linalg.matrix_norm(W[:, : self.dim], 2)
+        in_t = W[:, self.dim].norm()
         ones = W.new_ones(self.size.L - 1)
         return torch.stack(self.layers.bounds(W.new_zeros(()), in_z, in_t, ones, 0 * ones)[1:])
 

@@ -1,4 +1,4 @@
-"""The default network: a ReLU net with time-dependent scaling and a Gaussian skip path."""
+"""The default network: a ReLU net with preconditioning and a Gaussian skip path."""
 
 from typing import NamedTuple
 
@@ -12,27 +12,38 @@ from lowdiff.networks.size import Size
 from lowdiff.process import Schedule, alpha, h
 
 FINE = 0.1
-"""Below this share of the data's variance, noise is taken to no longer change the score much."""
+"""Noise below this share of the data's variance is taken to change the score no further."""
 
 
-class Scales(NamedTuple):
-    """Functions of time. The first three have an entry for each principal axis."""
+class Preconditioning(NamedTuple):
+    """Functions of time, named as in Karras et al. 2022 (arXiv:2206.00364)."""
 
-    inner: Tensor
-    skip: Tensor
-    outer: Tensor
-    clock: Tensor
+    c_in: Tensor  # (..., d), an entry for each principal axis
+    c_skip: Tensor  # (..., d)
+    c_out: Tensor  # (..., d)
+    c_noise: Tensor  # (..., 2)
 
 
 class ScaledNet(Network):
-    """f = alpha mu + skip(t) v + outer(t) net(inner(t) v, clock(t)), for v = u - alpha mu on the principal axes.
+    """f = alpha mu + c_skip v + c_out net(c_in v, c_noise), for v = u - alpha mu.
 
-    At the start, the first two terms are the exact denoiser of the Gaussian with the training latents' moments.
-    `skip` then learns a correction for each axis, which would otherwise take up two units of every layer.
-    `inner` whitens the input, and `outer` makes the net's output a correction to the score at small t, so that
-    small times share what they learn. Each hidden unit has a gain that is affine in `clock`.
+    This is the preconditioning of Karras et al. 2022 (arXiv:2206.00364), for each principal axis of
+    the training latents. With s = alpha^2 times an axis's variance:
 
-    With `rotate=false` the axes are the coordinates: the net then learns any correlation itself.
+    - c_in = 1 / sqrt(s + h) whitens the input.
+    - c_skip = s / (s + h) makes the untrained f the exact denoiser of a Gaussian fit. It then
+      learns a correction, which would otherwise take up two units of every layer for each axis.
+    - c_out = sqrt(c_skip h fine), with fine = h / (0.1 mean(s) + h). At small t it is of the order
+      of h, so the net corrects the score, and small times share what they learn.
+    - c_noise is h / (mean(s) + h) and fine, each mapped to [-1, 1]. Each hidden unit also has a
+      gain that is affine in it.
+
+    Args:
+        dim: The latent dimension d.
+        size: The net's depth and width, and the limits that f keeps to.
+        schedule: The times over which gamma and gamma_t hold.
+        rotate: If false the axes are the coordinates, and the net learns any correlation itself.
+        conditions: The width of the encoded labels, which join the net's input and move mu.
     """
 
     mean: Tensor
@@ -45,7 +56,10 @@ class ScaledNet(Network):
         self, dim: int, size: Size, schedule: Schedule, rotate: bool, conditions: int = 0
     ) -> None:
         super().__init__()
-        self.dim, self.size, self.schedule, self.rotate = dim, size, schedule, rotate
+        self.dim = dim
+        self.size = size
+        self.schedule = schedule
+        self.rotate = rotate
         self.layers = Layers(dim + 2 + conditions, dim, size)
         self.gains = nn.Parameter(torch.zeros(size.L - 1, size.M, 3))
         self.bypass = nn.Parameter(torch.zeros(3 * dim))
@@ -72,49 +86,53 @@ class ScaledNet(Network):
             variances = z.var(0, correction=0)
         self.variances.copy_(variances.clamp_min(1e-12))
 
-    def scales(self, t: Tensor) -> Scales:
-        signal, noise = alpha(t) ** 2 * self.variances, h(t)
-        total, level = signal + noise, signal.mean(-1, keepdim=True)
-        coarse, fine = noise / (level + noise), noise / (FINE * level + noise)
-        skip = signal / total
-        clock = torch.cat([2 * coarse - 1, 2 * fine - 1], -1)
-        inner, outer, bypass = (
-            total.rsqrt(),
-            (skip * (noise * fine)).sqrt(),
-            3 * self.bypass.view(3, -1),
-        )
-        return Scales(
-            inner, torch.addcmul(skip, inner * outer, clock @ bypass[:2] + bypass[2]), outer, clock
-        )
+    def preconditioning(self, t: Tensor) -> Preconditioning:
+        """The coefficients at times t (..., 1)."""
+        signal = alpha(t) ** 2 * self.variances
+        noise = h(t)
+        total = signal + noise
+        level = signal.mean(-1, keepdim=True)
+        coarse = noise / (level + noise)
+        fine = noise / (FINE * level + noise)
+        gaussian_skip = signal / total
+
+        c_noise = torch.cat([2 * coarse - 1, 2 * fine - 1], -1)
+        c_in = total.rsqrt()
+        c_out = (gaussian_skip * (noise * fine)).sqrt()
+        bypass = 3 * self.bypass.view(3, -1)
+        c_skip = torch.addcmul(gaussian_skip, c_in * c_out, c_noise @ bypass[:2] + bypass[2])
+        return Preconditioning(c_in, c_skip, c_out, c_noise)
 
     def forward(self, u: Tensor, t: Tensor, y: Tensor | None = None) -> Tensor:
-        if self.size.gamma_t:  # the skip path's slope in t grows with |u|, as the true score's does
+        if self.size.gamma_t:  # the skip path's df/dt grows with |u|, as the true denoiser's does
             u = within_ball(u, self.radius)
-        scales = self.scales(t)
+        c_in, c_skip, c_out, c_noise = self.preconditioning(t)
         centre = alpha(t) * (self.mean if y is None else self.mean + y @ self.effects)
         v = (u - centre) @ self.axes if self.rotate else u - centre
-        inputs = [
-            x.expand(*u.shape[:-1], -1)
-            for x in (v * scales.inner, scales.clock, y)
-            if x is not None
-        ]
-        gains = self._gains(scales.clock).split(self.size.M, -1)
-        net, skip = self.layers(torch.cat(inputs, -1), gains) * scales.outer, v * scales.skip
+        inputs = [x.expand(*u.shape[:-1], -1) for x in (v * c_in, c_noise, y) if x is not None]
+        gains = self._gains(c_noise)
+        net = self.layers(torch.cat(inputs, -1), gains) * c_out
+        skip = v * c_skip
         if self.size.gamma or self.size.gamma_t:
             on_skip, on_net = self._factors(*self._free_bounds())
-            centre, skip, net = on_skip * centre, on_skip * skip, on_net * net
+            centre = on_skip * centre
+            skip = on_skip * skip
+            net = on_net * net
         f = centre + ((skip + net) @ self.axes.T if self.rotate else skip + net)
         return within_ball(f, self.size.K)
 
-    def _gains(self, clock: Tensor) -> Tensor:
+    def _gains(self, c_noise: Tensor) -> tuple[Tensor, ...]:
+        """For each hidden layer, the gains of its units, (..., M)."""
         weights = self.gains.flatten(0, 1)
-        return nn.functional.linear(clock, weights[:, :2], 1 + weights[:, 2])
+        gains = nn.functional.linear(c_noise, weights[:, :2], 1 + weights[:, 2])
+        return gains.split(self.size.M, -1)
 
     def _free_bounds(self) -> tuple[Tensor, Tensor]:
-        """Bounds on the slopes (in z, in t) of the skip path and of the net, for |u| <= radius and y = 0.
+        """Bounds on the Jacobians in z and in t, (2, cells), of the skip path and of the net.
 
-        They follow from the product and chain rules, on 256 cells of [t0, T]: a function of time is bounded
-        on a cell by its values at both ends, and its rate by 1.05 times its mean rate there.
+        They hold for |u| <= radius and y = 0, by the product and chain rules, on 256 cells of
+        [t0, T]. A function of time is bounded on a cell by its values at both ends, and its rate
+        by 1.05 times its mean rate there.
         """
         t = self.schedule.time_at(torch.linspace(0, 1, 257, device=self.mean.device))[:, None]
 
@@ -123,23 +141,27 @@ class ScaledNet(Network):
             rate = 1.05 * torch.linalg.vector_norm(x.diff(dim=0), order, -1) / t.diff(dim=0)[:, 0]
             return torch.maximum(norm[1:], norm[:-1]), rate
 
-        scales, W = self.scales(t), self.layers.first
-        (inner, inner_rate), (skip, skip_rate), (outer, outer_rate) = map(bound, scales[:3])
+        c = self.preconditioning(t)
+        W = self.layers.first
+        c_in, in_rate = bound(c.c_in)
+        c_skip, skip_rate = bound(c.c_skip)
+        c_out, out_rate = bound(c.c_out)
         centre, centre_rate = bound(alpha(t) * self.mean, 2)
-        clock, clock_rate = bound(scales.clock @ W[:, self.dim : self.dim + 2].T, 2)
-        gains = [bound(gain) for gain in self._gains(scales.clock).split(self.size.M, -1)]
-        first, reach = torch.linalg.matrix_norm(W[:, : self.dim], 2), self.radius + centre
-        size, in_z, in_t = self.layers.bounds(
-            first * inner * reach + clock,
-            first * inner,
-            first * (inner_rate * reach + inner * centre_rate) + clock_rate,
+        c_noise, noise_rate = bound(c.c_noise @ W[:, self.dim : self.dim + 2].T, 2)
+        gains = [bound(gain) for gain in self._gains(c.c_noise)]
+        first = torch.linalg.matrix_norm(W[:, : self.dim], 2)
+        reach = self.radius + centre
+        norm, in_z, in_t = self.layers.bounds(
+            first * c_in * reach + c_noise,
+            first * c_in,
+            first * (in_rate * reach + c_in * centre_rate) + noise_rate,
             *map(torch.stack, zip(*gains, strict=True)),
         )
-        of_skip = torch.stack([skip, skip_rate * reach + centre_rate])
-        return of_skip, torch.stack([outer * in_z, outer * in_t + outer_rate * size])
+        of_skip = torch.stack([c_skip, skip_rate * reach + centre_rate])
+        return of_skip, torch.stack([c_out * in_z, c_out * in_t + out_rate * norm])
 
     def _factors(self, of_skip: Tensor, of_net: Tensor) -> tuple[Tensor, Tensor]:
-        """Factors on the skip path and on the net that meet gamma and gamma_t. The skip path comes first."""
+        """Factors on the skip path, which comes first, and the net that meet gamma and gamma_t."""
         room = limits(self.size, of_skip)[:, None]
         on_skip = shrink(of_skip, room)
         return on_skip, shrink(of_net, room - on_skip * of_skip)

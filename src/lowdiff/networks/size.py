@@ -1,11 +1,11 @@
-"""The seven numbers of the paper's class NN(L, M, J, K, kappa, gamma, gamma_t)."""
+"""The class NN(L, M, J, K, kappa, gamma, gamma_t) of Chen et al. 2023, arXiv:2302.07194."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Size:
-    """None leaves a limit open."""
+    """The seven numbers of the class. None leaves a limit open."""
 
     L: int  # linear layers
     M: int  # width

@@ -153,7 +153,7 @@ class Fit:
             rows=rows,
             labels=labels,
             train=self.train,
-            held=self.held,
+            validation=self.held,
             basis=basis,
             network=self._network(d, 0 if labels is None else labels.shape[1]),
             loss=settings.loss.build(truth=self.source.truth),

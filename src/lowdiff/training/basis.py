@@ -9,11 +9,19 @@ from lowdiff.linalg import orthonormalize
 def basis_step(
     V: Tensor, gradient: Tensor, f: Tensor, target: Tensor, weights: Tensor, rate: float
 ) -> Tensor:
-    """One Gauss-Newton step on the set of subspaces, which returns orthonormal columns.
+    """One Gauss-Newton step on the Grassmann manifold, which returns orthonormal columns (D, d).
 
-    As a decoder, V enters the loss as the mean of weights |V f - m|^2, whose curvature is 2 mean(weights ff').
-    Dividing by it makes the speed independent of D and of the latent's conditioning. The targets V'm damp the
-    step while f is still near zero.
+    As a decoder, V enters the loss as the mean of weights |V f - m|^2, whose curvature is
+    2 mean(weights ff'). Dividing by it makes the speed independent of D and of the latent's
+    conditioning.
+
+    Args:
+        V: The basis, (D, d).
+        gradient: The loss's gradient in V, (D, d).
+        f: The denoiser's outputs, (2, times, rows, d).
+        target: Their targets V'm, which damp the step while f is still near zero.
+        weights: Of the times, (times, 1, 1).
+        rate: The length of the step, as a share of the full one.
     """
     f, target = ((weights.sqrt() * x).reshape(-1, V.shape[1]).double() for x in (f, target))
     curvature = 2 * (f.T @ f / len(f) + 0.05 * target.T @ target / len(target))

@@ -62,7 +62,7 @@ class Validation(pl.Callback):
     def _check(self, module: ScoreModule, done: int) -> None:
         network = module.candidate()
         row = {"step": done, "train_loss": module.recent_loss.item()}
-        losses = module.held_out_losses(network) if len(module.held_rows) else None
+        losses = module.validation_losses(network) if len(module.validation_rows) else None
         if losses is not None:
             row["held_out_loss"] = losses.mean().item()
         finite = all(x.isfinite().all() for x in (module.basis, *network.parameters()))

@@ -1,14 +1,13 @@
 """The score network as a Lightning module."""
 
 from copy import deepcopy
-from itertools import count
 
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
 from lowdiff.linalg import by_blocks
-from lowdiff.losses import squared_errors
+from lowdiff.losses import Examples, squared_errors
 from lowdiff.networks import Network
 from lowdiff.process import h
 from lowdiff.rng import derive, stream
@@ -19,15 +18,26 @@ from lowdiff.training.times import TABLE_SIZE, stratified, time_table
 
 TIMES_A_STEP = 32
 CALIBRATIONS = (4, 16, 64)
-WARM_UP, FINAL_RATE = 50, 0.2
-AVERAGING_POWER = 7
+WARM_UP = 50
+FINAL_RATE = 0.2
+EMA_POWER = 7
+"""The EMA's decay is (step / (step + 1))^7, as in Karras et al. 2024 (arXiv:2312.02696)."""
 
 
 class ScoreModule(pl.LightningModule):
-    """Fits V and f in s = (V f(V'x, t) - x) / h. Its batches are step numbers, which seed all that is random.
+    """Fits V and f in s = (V f(V'x, t) - x) / h.
 
-    Both are trained together for `basis_steps`. Then the rows are projected once, and a step no longer
-    depends on D. `average` follows the weights of `network`; `kept` and `kept_basis` are the result.
+    Both are trained together for `task.basis_steps`. Then the rows are projected once, and a step
+    no longer depends on D. A batch is a step's number, which seeds all that is random in it.
+
+    Args:
+        task: The rows, the network and the settings.
+
+    Attributes:
+        network: f as it is trained.
+        average: Its EMA.
+        start: f before training.
+        kept: The resulting f, which goes with `kept_basis`.
     """
 
     basis: Tensor
@@ -50,8 +60,8 @@ class ScoreModule(pl.LightningModule):
         self.register_buffer("kept_basis", self.basis.clone())
         self.register_buffer("kept_loss", torch.tensor(torch.inf))
         self.register_buffer("kept_step", torch.tensor(0))
-        self.register_buffer("start_losses", torch.full(task.held.shape, torch.inf))
-        self.register_buffer("best_losses", torch.full(task.held.shape, torch.inf))
+        self.register_buffer("start_losses", torch.full(task.validation.shape, torch.inf))
+        self.register_buffer("best_losses", torch.full(task.validation.shape, torch.inf))
         self.register_buffer("times", torch.zeros(TABLE_SIZE, 2))
         self.register_buffer("variance", torch.ones(()))
         self.register_buffer("recent_loss", torch.zeros(()))
@@ -62,91 +72,97 @@ class ScoreModule(pl.LightningModule):
         return self.optimizer
 
     def on_fit_start(self) -> None:
-        task, device = self.task, self.device
-        self.rows, self.train_rows, self.held_rows = (
-            x.to(device) for x in (task.rows, task.train, task.held)
-        )
-        self.labels = None if task.labels is None else task.labels.to(device, torch.float32)
-        self.generator = torch.Generator(device)
+        task = self.task
+        self.rows = task.rows.to(self.device)
+        self.train_rows = task.train.to(self.device)
+        self.validation_rows = task.validation.to(self.device)
+        self.labels = None if task.labels is None else task.labels.to(self.device, torch.float32)
+        self.generator = torch.Generator(self.device)
         self.weights: list[Tensor] = list(self.network.parameters())
-        self.averages: list[Tensor] = list(self.average.parameters())
+        self.ema_weights: list[Tensor] = list(self.average.parameters())
 
     def begin(self) -> None:
-        """Before the first step. Under a fixed V, the untrained network is a result to beat: a Gaussian fit."""
+        """Before the first step. Under a fixed V the untrained f, a Gaussian fit, is to beat."""
         self._calibrate()
-        if self.task.keep_best and len(self.held_rows) and not self.task.basis_steps:
+        if self.task.keep_best and len(self.validation_rows) and not self.task.basis_steps:
             self.start.load_state_dict(self.candidate().state_dict())
-            self.start_losses.copy_(self.held_out_losses(self.start))
+            self.start_losses.copy_(self.validation_losses(self.start))
 
     def training_step(self, step: int) -> None:
-        task, learning = self.task, step < self.task.basis_steps
-        if 0 < step == task.basis_steps or (learning and step in CALIBRATIONS):
+        task = self.task
+        learns_basis = step < task.basis_steps
+        if 0 < step == task.basis_steps or (learns_basis and step in CALIBRATIONS):
             self._calibrate()
-        generator = self.generator.manual_seed(derive(task.seed, "training", step))
-        t, weight = stratified(self.times, TIMES_A_STEP, generator)
-        shape = (TIMES_A_STEP, task.batch_size // TIMES_A_STEP)
-        index = self.train_rows[
-            torch.randint(len(self.train_rows), shape, generator=generator, device=t.device)
-        ]
-        V = self.basis.detach().requires_grad_(learning)
-        code = (
-            task.loss.encode(self.rows[index].float(), V) if learning else self._all_codes()[index]
-        )
-        examples = task.loss.examples(code, V, t, generator)
-
-        probes = task.penalty.probes(examples.u, t, generator) if task.penalty.strength else []
-        inputs = [*examples.u, *probes]
-        labels = self._labels(index, inputs)
-        values = self.network(torch.cat(inputs, 1), t, *labels).split(
-            [x.shape[1] for x in inputs], 1
-        )
-        f = torch.stack(values[:2])
-        weight = weight * task.loss.weight(t) / h(t) ** 2
-        total = loss = (weight * squared_errors(f, examples)).mean()
-        if probes:
-            penalty = task.penalty(examples.u, f, probes, list(values[2:]), t)
-            total = loss + (weight * penalty).mean() * self.variance.clamp_max(1)
-        total.backward()
+        self.generator.manual_seed(derive(task.seed, "training", step))
+        t, importance = stratified(self.times, TIMES_A_STEP, self.generator)
+        weight = self._weight(t, importance)
+        V = self.basis.detach().requires_grad_(learns_basis)
+        examples, y = self._draw_examples(V, t)
+        f, loss, objective = self._objective(examples, y, t, weight)
+        objective.backward()
 
         with torch.no_grad():
             self._update_network(step)
             self.recent_loss.lerp_(loss, max(0.02, 1 / (step + 1)))
-            if learning:
-                assert V.grad is not None
+            if V.grad is not None:
                 rate = basis_rate(step, task.basis_steps)
-                self.basis, self.codes = (
-                    basis_step(V, V.grad, f, examples.target, weight, rate),
-                    None,
-                )
+                self.basis = basis_step(V, V.grad, f, examples.target, weight, rate)
+                self.codes = None
+
+    def _weight(self, t: Tensor, importance: Tensor) -> Tensor:
+        """The factor on `squared_errors` at times that were drawn with these importance weights."""
+        return importance * self.task.loss.weight(t) / h(t) ** 2
+
+    def _draw_examples(self, V: Tensor, t: Tensor) -> tuple[Examples, Tensor | None]:
+        """Examples from random training rows, and those rows' labels (times, rows, c)."""
+        shape = (len(t), self.task.batch_size // len(t))
+        picks = torch.randint(
+            len(self.train_rows), shape, generator=self.generator, device=t.device
+        )
+        index = self.train_rows[picks]
+        loss = self.task.loss
+        code = loss.encode(self.rows[index].float(), V) if V.requires_grad else self._codes()[index]
+        y = None if self.labels is None else self.labels[index]
+        return loss.examples(code, V, t, self.generator), y
+
+    def _objective(
+        self, examples: Examples, y: Tensor | None, t: Tensor, weight: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """f at the examples, the loss, and the loss plus the penalty, from one forward pass."""
+        penalty = self.task.penalty
+        probes = penalty.probes(examples.u, t, self.generator) if penalty.strength else []
+        inputs = [*examples.u, *probes]
+        labels = []
+        if y is not None:
+            labels = [torch.cat([y, y, *(penalty.probe_labels(y) if probes else [])], 1)]
+        outputs = self.network(torch.cat(inputs, 1), t, *labels)
+        plus, minus, *values = outputs.split([x.shape[1] for x in inputs], 1)
+        f = torch.stack([plus, minus])
+        loss = (weight * squared_errors(f, examples)).mean()
+        if not probes:
+            return f, loss, loss
+        roughness = (weight * penalty(examples.u, f, probes, values, t)).mean()
+        return f, loss, loss + roughness * self.variance.clamp_max(1)
 
     def _update_network(self, step: int) -> None:
+        """An optimiser step, at a rate that warms up and then falls linearly, and the EMA's."""
         rate = min((step + 1) / WARM_UP, 1 - (1 - FINAL_RATE) * step / self.task.steps)
         self.optimizer.param_groups[0]["lr"] = self.task.lr * rate
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.network.constrain()
-        torch._foreach_lerp_(
-            self.averages, self.weights, 1 - (step / (step + 1)) ** AVERAGING_POWER
-        )
+        torch._foreach_lerp_(self.ema_weights, self.weights, 1 - (step / (step + 1)) ** EMA_POWER)
 
-    def _labels(self, index: Tensor, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        """The labels of the rows behind the inputs. The fourth of these is moved along by one time."""
-        if self.labels is None:
-            return ()
-        y = self.labels[index]
-        parts = [y[:, : x.shape[1]].roll(int(i == 3), 0) for i, x in zip(count(), inputs)]
-        return (torch.cat(parts, 1),)
-
-    def _all_codes(self) -> Tensor:
+    def _codes(self) -> Tensor:
+        """Every row as the loss encodes it under the current basis."""
         if self.codes is None:
-            self.codes = by_blocks(
-                lambda x: self.task.loss.encode(x.float(), self.basis), self.rows
-            )
+            encode = self.task.loss.encode
+            self.codes = by_blocks(lambda x: encode(x.float(), self.basis), self.rows)
         return self.codes
 
     @torch.no_grad()
     def _calibrate(self) -> None:
-        z = self._all_codes()[self.train_rows, : self.basis.shape[1]]
+        z = self._codes()[self.train_rows, : self.basis.shape[1]]
         for network in (self.network, self.average):
             network.calibrate(z, None if self.labels is None else self.labels[self.train_rows])
             network.constrain()
@@ -155,39 +171,49 @@ class ScoreModule(pl.LightningModule):
 
     @torch.no_grad()
     def candidate(self) -> Network:
-        """The averaged network as it stands, put back into its class."""
+        """A copy of the EMA as it stands, put back into its class."""
         network = deepcopy(self.average)
         network.constrain()
         return network
 
     @torch.no_grad()
-    def held_out_losses(self, network: Network) -> Tensor:
-        """The loss of each held-out row, with the same times and noise at every call."""
+    def validation_losses(self, network: Network) -> Tensor:
+        """The loss of each validation row, with the same times and noise at every call."""
         generator = stream(self.task.seed, "validation", device=self.device)
-        index = self.held_rows.repeat(-(-256 // len(self.held_rows)))
+        index = self.validation_rows.repeat(-(-256 // len(self.validation_rows)))
         labels = () if self.labels is None else (self.labels[index],)
-        code, terms = self._all_codes()[index][None], []
-        for t, weight in self.times[TABLE_SIZE // 32 :: TABLE_SIZE // 16, :, None, None, None]:
+        code = self._codes()[index][None]
+        terms = []
+        for t, importance in self.times[TABLE_SIZE // 32 :: TABLE_SIZE // 16, :, None, None, None]:
             examples = self.task.loss.examples(code, self.basis, t, generator)
             errors = squared_errors(network(examples.u, t, *labels), examples)
-            terms.append(weight * self.task.loss.weight(t) / h(t) ** 2 * errors)
-        return torch.cat(terms).view(-1, len(self.held_rows)).mean(0)
+            terms.append(self._weight(t, importance) * errors)
+        return torch.cat(terms).view(-1, len(self.validation_rows)).mean(0)
 
     def keep(self, network: Network, step: int, losses: Tensor | None) -> None:
-        """Make this network and the current basis the result, unless it is clearly worse than the best so far.
+        """Make this network and the current basis the result, unless it is clearly not the best.
 
-        Clearly is by one standard error of the paired difference: a few rows cannot rank near ties, and among
-        those the later weights are more often right. If their gain on the untrained network is both doubtful and
-        slight, under two standard errors and 1%, they have fitted only noise, and that network is kept.
+        Clearly is by one standard error of the paired difference: a few rows cannot rank near ties,
+        and among those the later weights are more often right. If their gain on the untrained
+        network is both doubtful and slight, under two standard errors and 1%, they have fitted only
+        noise, and that network is kept.
+
+        Args:
+            network: A `candidate`.
+            step: The number of steps that it has had.
+            losses: Its `validation_losses`, or None if there are no validation rows.
         """
         if losses is not None:
-            excess, gain = losses - self.best_losses, self.start_losses - losses
+            excess = losses - self.best_losses
+            gain = self.start_losses - losses
             if excess.mean() < 0:
                 self.best_losses.copy_(losses)
             elif self.task.keep_best and excess.mean() > _standard_error(excess):
                 return
             if gain.mean() < torch.minimum(2 * _standard_error(gain), 0.01 * losses.mean()):
-                network, step, losses = self.start, 0, self.start_losses
+                network = self.start
+                step = 0
+                losses = self.start_losses
             self.kept_loss.copy_(losses.mean())
         self.kept.load_state_dict(network.state_dict())
         self.kept_basis.copy_(self.basis)

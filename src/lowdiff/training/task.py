@@ -12,10 +12,12 @@ from lowdiff.training.lipschitz import Penalty
 
 @dataclass(frozen=True)
 class Task:
+    """All that decides the weights."""
+
     rows: Tensor  # (n, D), of any float type
     labels: Tensor | None  # (n, c), encoded
     train: Tensor  # row numbers
-    held: Tensor  # row numbers, perhaps none
+    validation: Tensor  # row numbers, perhaps none
     basis: Tensor  # V at the start
     network: Network
     loss: Denoising
@@ -24,7 +26,7 @@ class Task:
     seed: int
     steps: int
     basis_steps: int  # V is trained for this many steps, then kept
-    batch_size: int  # rows a step; each gives two examples, with opposite noise
+    batch_size: int  # rows a step; each gives an antithetic pair of examples
     lr: float
     weight_decay: float
-    keep_best: bool
+    keep_best: bool  # choose the result by the validation loss, or else take the last

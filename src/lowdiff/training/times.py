@@ -9,10 +9,11 @@ TABLE_SIZE = 4096
 
 
 def time_table(schedule: Schedule, variance: float) -> Tensor:
-    """Rows (t, w), in order of t, such that mean(w g(t)) is the mean of g over [t0, T].
+    """Rows (t, w), (TABLE_SIZE, 2), in order of t: mean(w g(t)) is the mean of g over [t0, T].
 
-    Under eq. (6) a uniform t wastes nearly every draw. Here the density in the noise level l = log(e^t - 1)
-    is flat while the noise is below the latents' `variance`, and falls to a floor beyond that.
+    Under eq. (6) a uniform t wastes nearly every draw. Here the density in the noise level
+    l = log(e^t - 1) is proportional to variance / (variance + e^l) + 0.02: flat while the noise is
+    below the latents' `variance`, and falling to a lower limit beyond that.
     """
     low, high = schedule.levels
     fractions = (torch.arange(16 * TABLE_SIZE, dtype=torch.float64) + 0.5) / (16 * TABLE_SIZE)
@@ -24,7 +25,7 @@ def time_table(schedule: Schedule, variance: float) -> Tensor:
 
 
 def stratified(table: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """One time from each of `count` equal parts of the table, and its weight: each (count, 1, 1)."""
+    """One time from each of `count` equal parts of the table, and its weight: (count, 1, 1)."""
     strata = table.view(count, -1, 2)
     offset = torch.randint(strata.shape[1], (1,), generator=generator, device=table.device)
     t, weight = strata.index_select(1, offset).split(1, -1)
