@@ -8,7 +8,7 @@ from lowdiff.samplers import Multistep, last, path
 
 
 def gaussian_law(sampler, schedule, own):
-    """The variances that it gives for z ~ N(0, diag(own)). The state is (u, the last f), and each step is linear."""
+    """The variances for z ~ N(0, diag(own)). Each step is linear in u and the last f."""
     start = (
         math.exp(-schedule.T) * own - math.expm1(-schedule.T)
         if isinstance(sampler, Multistep)
@@ -34,7 +34,7 @@ def gaussian_divergence(sampler, schedule, own):
 
 
 def mixture_tv(sampler, schedule, truth):
-    """TV to P_t0 at d = 1, by quadrature: of the map for an ODE, and of the kernels for a first-order chain."""
+    """TV to P_t0 at d = 1, by quadrature of an ODE's map or of a first-order chain's kernels."""
     latent, plan, t0 = truth.latent, sampler.plan(schedule), schedule.t0
     std = (math.exp(-t0) * latent.variances - math.expm1(-t0)).sqrt().T
     grid = torch.linspace(-6, 6, 401 if plan[0].noise else 4001, dtype=torch.float64)[:, None]

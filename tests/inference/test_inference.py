@@ -98,7 +98,7 @@ def test_log_prob_is_the_density_at_t0(latent, noise):
 
 @pytest.fixture(scope="module")
 def table():
-    """Gaussian rows in odd units, with no floor of noise, and a model that keeps three of their components."""
+    """Gaussian rows in odd units, with no noise floor, and a model of three of their components."""
     units = np.logspace(-2, 2, 7)
     rows = low_rank(4000, 7, 7, noise=0) * units + 50 * units
     model = lowdiff.fit(

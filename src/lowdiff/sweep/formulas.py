@@ -1,4 +1,7 @@
-"""Arithmetic on a table's columns, such as `-2 / (data.latent_dim + 5)`. A formula is walked, never executed."""
+"""Arithmetic on a table's columns, such as `-2 / (data.latent_dim + 5)`.
+
+A formula is walked, never executed.
+"""
 
 import ast
 from collections.abc import Callable
@@ -40,9 +43,8 @@ def _walk(node: ast.expr, column: Callable[[str], Any]) -> Any:
             name in FUNCTIONS and len(arguments) == FUNCTIONS[name].nin
         ):
             return FUNCTIONS[name](*(_walk(argument, column) for argument in arguments))
-    raise ValueError(
-        f"{ast.unparse(node)!r} is not a number, a name, + - * / **, or one of {', '.join(FUNCTIONS)}"
-    )
+    allowed = f"a number, a name, + - * / **, or one of {', '.join(FUNCTIONS)}"
+    raise ValueError(f"{ast.unparse(node)!r} is not {allowed}")
 
 
 def _compute(formula: str, column: Callable[[str], Any]) -> Any:
@@ -66,6 +68,7 @@ def names(formula: str) -> list[str]:
 
 
 def well_formed(formula: str) -> str:
+    """The formula itself. Raises ValueError if it is no formula."""
     names(formula)
     return formula
 
@@ -88,9 +91,9 @@ def numbers(formula: str, rows: pd.DataFrame) -> pd.Series:
     """The formula's value for each row, or NaN where a row lacks a number that it needs."""
 
     def column(name: str) -> Any:
-        return (
-            pd.to_numeric(rows[name], errors="coerce").to_numpy(float) if name in rows else np.nan
-        )
+        if name not in rows:
+            return np.nan
+        return pd.to_numeric(rows[name], errors="coerce").to_numpy(float)
 
     values = pd.Series(_compute(formula, column), rows.index, float)
     return values.where(np.isfinite(values))

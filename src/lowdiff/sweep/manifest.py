@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError, field_validator
 
 from lowdiff import storage
-from lowdiff.errors import InputError
+from lowdiff.errors import InputError, require
 from lowdiff.sweep.study import read_study
 
 
@@ -45,35 +45,29 @@ def is_sweep(folder: Path) -> bool:
 def read_manifest(folder: Path) -> Manifest:
     """A sweep's manifest. A run, or a plain folder of runs, counts as a sweep with no study."""
     if not is_sweep(folder):
-        if (folder / storage.CONFIG).is_file():
-            return Manifest(jobs=[Job.model_construct(name=".")])
-        found = sorted(
-            (path.parent.name for path in folder.glob(f"*/{storage.CONFIG}")),
-            key=lambda n: (len(n), n),
-        )
-        if not found:
-            raise InputError(
-                f"{folder} is not a sweep folder: it has no {storage.SWEEP} and holds no runs."
-            )
-        return Manifest(jobs=[Job(name=name) for name in found])
-    content = storage.read_json(folder / storage.SWEEP)
+        return Manifest(jobs=_runs_in(folder))
+    path = folder / storage.SWEEP
+    content = storage.read_json(path)
     if isinstance(content, dict):
-        storage.require_known_format(content.get("format_version"), folder / storage.SWEEP)
+        storage.require_known_format(content.get("format_version"), path)
     try:
         manifest = Manifest.model_validate(content)
     except ValidationError as error:
-        raise InputError(
-            f"{folder / storage.SWEEP} is not valid: {error.errors()[0]['msg']}."
-        ) from None
+        raise InputError(f"{path} is not valid: {error.errors()[0]['msg']}.") from None
     read_study(manifest.study)
     return manifest
 
 
+def _runs_in(folder: Path) -> list[Job]:
+    if (folder / storage.CONFIG).is_file():
+        return [Job.model_construct(name=".")]
+    found = [path.parent.name for path in folder.glob(f"*/{storage.CONFIG}")]
+    require(found, f"{folder} is not a sweep folder: it has no {storage.SWEEP} and holds no runs.")
+    return [Job(name=name) for name in sorted(found, key=lambda name: (len(name), name))]
+
+
 def status(folder: Path) -> str:
-    return (
-        "finished"
-        if storage.is_finished(folder)
-        else "failed"
-        if (folder / storage.ERROR).exists()
-        else "unfinished"
-    )
+    """Whether the job in this folder is finished, failed or unfinished."""
+    if storage.is_finished(folder):
+        return "finished"
+    return "failed" if (folder / storage.ERROR).exists() else "unfinished"

@@ -15,18 +15,20 @@ from pydantic import (
 from lowdiff.errors import InputError
 from lowdiff.sweep.formulas import well_formed
 
+
+def _listed(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names
+
+
+def _labelled(formulas: Any) -> Any:
+    """A formula with no label is its own."""
+    formulas = _listed(formulas)
+    return {each: each for each in formulas} if isinstance(formulas, list) else formulas
+
+
 Formula = Annotated[str, AfterValidator(well_formed)]
-Names = Annotated[
-    list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
-]
-Labelled = Annotated[
-    dict[str, Formula],
-    BeforeValidator(
-        lambda y: (
-            {y: y} if isinstance(y, str) else dict(zip(y, y, strict=True)) if type(y) is list else y
-        )
-    ),
-]
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Labelled = Annotated[dict[str, Formula], BeforeValidator(_labelled)]
 
 
 class Part(BaseModel):
@@ -39,9 +41,8 @@ class View(Part):
     grid: Names = []
     where: dict[str, Any] = {}
     by: Names = []
-    best: Formula | None = (
-        None  # of the jobs that differ only in the keys `over`, take the one where this is least
-    )
+    # Of the jobs that differ only in the keys `over`, take the one where `best` is least.
+    best: Formula | None = None
     over: Names = []
 
 
@@ -79,7 +80,8 @@ class Claim(View):
 
     @model_validator(mode="after")
     def _has_limits(self) -> "Claim":
-        on_y, on_slope = self.at_most or self.at_least, self.slope_at_most or self.slope_at_least
+        on_y = self.at_most or self.at_least
+        on_slope = self.slope_at_most or self.slope_at_least
         if bool(on_y) == bool(on_slope) or bool(on_slope) != bool(self.x):
             raise ValueError(
                 "give at_most or at_least, or else x with slope_at_most or slope_at_least"
@@ -119,22 +121,19 @@ class Study(Part):
 
     @model_validator(mode="after")
     def _names_its_own_grids(self) -> "Study":
-        for view in (
-            *(panel for figure in self.figures for panel in figure.panels),
-            *self.findings,
-            *self.tables,
-        ):
+        panels = [panel for figure in self.figures for panel in figure.panels]
+        for view in (*panels, *self.findings, *self.tables):
             if unknown := set(view.grid) - set(self.grids):
                 raise ValueError(f"{', '.join(sorted(unknown))} is not one of the grids")
         return self
 
 
 def read_study(section: Any) -> Study:
+    """The checked study. Raises an InputError that names the first key at fault."""
     try:
         return Study.model_validate(section or {})
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(["study", *map(str, first["loc"])])
-        raise InputError(
-            f"{key} is not valid: {first['msg'].removeprefix('Value error, ')}."
-        ) from None
+        reason = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"{key} is not valid: {reason}.") from None

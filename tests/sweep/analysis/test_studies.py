@@ -20,13 +20,16 @@ from lowdiff.sweep.study import read_study
 DISTANCES = "metrics.tv.draws=64 metrics.w2.draws=32"
 TINY = {
     "decomposition": "network=scaled,exact metrics.parts.draws=8 metrics.paths.draws=4",
-    "approximation": "data.latent_dim=1 size.M=4 metrics.construction.cells=4 metrics.construction.draws=8",
+    "approximation": "data.latent_dim=1 size.M=4"
+    " metrics.construction.cells=4 metrics.construction.draws=8",
     "sample_size": f"data.latent_dim=1 hydra/launcher=basic {DISTANCES}",
     "ambient_dim": "metrics.tv.draws=64",
     "subspace": "latent.min_std=0.3 model.basis_steps=2 model.latent_dim=4",
     "early_stopping": f"schedule.t0=0.1 {DISTANCES}",
-    "discretization": "sampler=euler sampler.steps=8 schedule.T=2 schedule.t0=0.1 metrics.tv.draws=64",
-    "lipschitz": "network=relu,exact lipschitz.strength=0 size.gamma=2 metrics.memorisation.draws=32",
+    "discretization": "sampler=euler sampler.steps=8 schedule.T=2 schedule.t0=0.1"
+    " metrics.tv.draws=64",
+    "lipschitz": "network=relu,exact lipschitz.strength=0 size.gamma=2"
+    " metrics.memorisation.draws=32",
     "guidance": "data.latent_dim=2 metrics.guidance.strength=1 metrics.guidance.draws=16",
     "factor_model": "data.n=512 data.columns=12 data.factors=2 metrics.covariance.draws=64",
 }

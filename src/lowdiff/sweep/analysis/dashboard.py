@@ -1,4 +1,4 @@
-"""A W&B workspace for the runs of sweeps. It names only numbers that their folders hold, which W&B mirrors."""
+"""A W&B workspace for the runs of sweeps. It names only numbers that their folders hold."""
 
 from typing import Any
 
@@ -7,13 +7,21 @@ from lowdiff.config import GROUPS
 from lowdiff.errors import LowdiffError
 from lowdiff.sweep.analysis import overview
 from lowdiff.sweep.analysis.results import Results
+from lowdiff.sweep.analysis.views import has_text
 
 CURVES = ("train_loss", "held_out_loss", "score_error", "subspace_error")
 MOST_RUNS = 50
 
 
 def workspace(results: Results, entity: str, project: str, groups: list[str]) -> Any:
-    """The run set is grouped by the swept keys, so each line, bar and point is a mean over seeds."""
+    """A workspace whose runs are grouped by the swept keys: each mark is a mean over seeds.
+
+    Args:
+        results: The sweeps.
+        entity: The W&B user or team.
+        project: The W&B project.
+        groups: The sweeps' W&B groups.
+    """
     try:
         import wandb_workspaces.reports.v2 as wr
         import wandb_workspaces.workspaces as ws
@@ -23,12 +31,10 @@ def workspace(results: Results, entity: str, project: str, groups: list[str]) ->
         ) from None
 
     def against(key: str, metric: str) -> Any:
-        x, y, title = (
-            results.finished[key],
-            results.finished[metric].dropna(),
-            f"{metric} against {key}",
-        )
-        if any(isinstance(value, str) for value in x):
+        x = results.finished[key]
+        y = results.finished[metric].dropna()
+        title = f"{metric} against {key}"
+        if has_text(x):
             return wr.BarPlot(
                 title=title, metrics=[wr.SummaryMetric(metric)], groupby=wr.Config(_path(key))
             )

@@ -12,7 +12,7 @@ import pandas as pd
 from lowdiff.run.report.style import COLOURS, MODEL, REAL, literal
 from lowdiff.sweep.analysis.results import Results
 from lowdiff.sweep.analysis.statistics import mean
-from lowdiff.sweep.analysis.views import X, chosen, described, label, lines
+from lowdiff.sweep.analysis.views import X, chosen, described, has_text, label, lines
 from lowdiff.sweep.formulas import numbers
 from lowdiff.sweep.study import Figure, Panel
 
@@ -23,13 +23,14 @@ DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 MARKERS = "os^Dv<>P"
 GUIDES: tuple[Any, ...] = ((0, (1, 2)), (0, (7, 3)), (0, (6, 2, 1, 2, 1, 2)))
 GREY = "#444444"
-MOST_IN_LEGEND, MOST_MARKERS = 16, 12
+MOST_IN_LEGEND = 16
+MOST_MARKERS = 12
 Look = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Series:
-    """Lines that share `hue` share a colour, and those that share `form` share their dashes and markers."""
+    """One line. Those of one `hue` share a colour, and those of one `form` dashes and markers."""
 
     hue: str
     form: str
@@ -38,6 +39,7 @@ class Series:
 
 
 def draw(results: Results, figure: Figure) -> "matplotlib.figure.Figure":
+    """The figure's panels, drawn from the finished jobs."""
     import matplotlib.figure
 
     columns = min(figure.columns, len(figure.panels))
@@ -48,13 +50,8 @@ def draw(results: Results, figure: Figure) -> "matplotlib.figure.Figure":
         axes = canvas.add_subplot(rows, columns, place)
         plane = panel.kind in ("field", "paths")
         if not (_plane(axes, results, panel) if plane else _plot(axes, results, panel, colours)):
-            axes.text(
-                0.5,
-                0.5,
-                "no finished job\nhas these numbers",
-                ha="center",
-                transform=axes.transAxes,
-            )
+            notice = "no finished job\nhas these numbers"
+            axes.text(0.5, 0.5, notice, ha="center", transform=axes.transAxes)
             axes.set(xticks=[], yticks=[])
         axes.set(
             title=literal(textwrap.fill(panel.title, 44)),
@@ -68,37 +65,34 @@ def _series(results: Results, panel: Panel) -> list[Series]:
     found = []
     for choice, rows in lines(results, panel, panel.x, pooled=panel.kind == "scatter").items():
         for name, formula in panel.y.items():
-            parts = [described(results, (pair,)) for pair in choice] + [label(results, name)] * (
-                len(panel.y) > 1
-            )
+            parts = [described(results, (pair,)) for pair in choice]
+            if len(panel.y) > 1:
+                parts.append(label(results, name))
             if (y := numbers(formula, rows)).notna().any():
-                found.append(
-                    Series("".join(parts[:1]), ", ".join(filter(None, parts[1:])), rows, y)
-                )
+                form = ", ".join(filter(None, parts[1:]))
+                found.append(Series("".join(parts[:1]), form, rows, y))
     return found
 
 
 def _plot(axes: Any, results: Results, panel: Panel, colours: dict[str, Any]) -> bool:
+    """Draw lines or points, and say whether there were any."""
     series = _series(results, panel)
     if not series:
         return False
-    x, y = (
-        pd.concat([each.rows[X] for each in series]),
-        pd.concat([each.y for each in series]).dropna(),
-    )
-    names = list(dict.fromkeys(x)) if any(isinstance(value, str) for value in x) else []
-    log_x, log_y = not names and _is_log(x, panel, "x"), _is_log(y, panel, "y")
+    x = pd.concat([each.rows[X] for each in series])
+    y = pd.concat([each.y for each in series]).dropna()
+    names = list(dict.fromkeys(x)) if has_text(x) else []
+    log_x = not names and _is_log(x, panel, "x")
+    log_y = _is_log(y, panel, "y")
     axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
-    looks, entries = _looks(
-        series, colours, marked=panel.kind == "scatter" or x.nunique() <= MOST_MARKERS
-    )
+    marked = panel.kind == "scatter" or x.nunique() <= MOST_MARKERS
+    looks, entries = _looks(series, colours, marked)
+
     guides: dict[str, list[tuple[np.ndarray, Any]]] = {}
     for number, (each, look) in enumerate(zip(series, looks, strict=True)):
-        at = (
-            each.rows[X].map(names.index) + 0.5 * ((number + 0.5) / len(series) - 0.5)
-            if names
-            else each.rows[X]
-        )
+        at = each.rows[X]
+        if names:  # side by side at each name
+            at = at.map(names.index) + 0.5 * ((number + 0.5) / len(series) - 0.5)
         if panel.kind == "scatter":
             axes.plot(at, each.y, **look | {"linestyle": "none"})
         else:
@@ -107,23 +101,26 @@ def _plot(axes: Any, results: Results, panel: Panel, colours: dict[str, Any]) ->
             for name, curve in _guides(panel, each, at, log_y).items():
                 guides.setdefault(label(results, name), []).append((curve, look["color"]))
     for (name, curves), dashes in zip(guides.items(), cycle(GUIDES)):
-        longest, look = (
-            max((curve for curve, _ in curves), key=np.size),
-            {"linestyle": dashes, "linewidth": 0.9},
-        )
-        alike = all(np.allclose(curve, longest[:, : curve.shape[1]]) for curve, _ in curves)
-        for curve, colour in [(longest, GREY)] if alike else curves:
-            axes.plot(*curve, color=colour, marker="_" if curve.shape[1] == 1 else "", **look)
-        entries[name] = look | {"color": GREY}
+        entries[name] = _draw_guide(axes, curves, dashes)
     _frame(axes, names, x, y, log_y)
     _legend(axes, entries)
     return True
 
 
+def _draw_guide(axes: Any, curves: list[tuple[np.ndarray, Any]], dashes: Any) -> Look:
+    """Draw it in each line's colour, or once in grey if all agree. Return its legend entry."""
+    look = {"linestyle": dashes, "linewidth": 0.9}
+    longest = max((curve for curve, _ in curves), key=np.size)
+    alike = all(np.allclose(curve, longest[:, : curve.shape[1]]) for curve, _ in curves)
+    for curve, colour in [(longest, GREY)] if alike else curves:
+        axes.plot(*curve, color=colour, marker="_" if curve.shape[1] == 1 else "", **look)
+    return look | {"color": GREY}
+
+
 def _looks(
     series: list[Series], colours: dict[str, Any], marked: bool
 ) -> tuple[list[Look], dict[str, Look]]:
-    """Each line's look, and the legend's entries. Markers are open, so that lines which coincide all show."""
+    """Each line's look, and the legend's entries. Open markers let lines that coincide show."""
     hues, forms = (
         list(dict.fromkeys(getattr(each, part) for each in series)) for part in ("hue", "form")
     )
@@ -152,7 +149,7 @@ def _is_log(values: pd.Series, panel: Panel, axis: str) -> bool:
 
 
 def _palette(hues: list[str], earlier: dict[str, Any]) -> dict[str, Any]:
-    """A colour for each hue: where it can be, the one that it had in the figure's `earlier` panels."""
+    """A colour for each hue: if it can be, the one that it had in the `earlier` panels."""
     from matplotlib import colormaps
 
     if len(hues) > len(COLOURS):
@@ -164,11 +161,10 @@ def _palette(hues: list[str], earlier: dict[str, Any]) -> dict[str, Any]:
 
 
 def _means(x: pd.Series, y: pd.Series, log: bool) -> np.ndarray:
-    """Rows of x, mean, low and high. A log axis takes geometric means, and cannot show what is not positive."""
+    """Rows of x, mean, low and high. A log axis takes geometric means of what is positive."""
     kept = y > 0 if log else y.notna()
-    return np.array([(at, *mean(values, log)) for at, values in y[kept].groupby(x[kept])]).reshape(
-        -1, 4
-    )
+    points = [(at, *mean(values, log)) for at, values in y[kept].groupby(x[kept])]
+    return np.array(points).reshape(-1, 4)
 
 
 def _line(axes: Any, points: np.ndarray, look: Look, joined: bool) -> None:
@@ -183,7 +179,7 @@ def _line(axes: Any, points: np.ndarray, look: Look, joined: bool) -> None:
 
 
 def _guides(panel: Panel, series: Series, x: pd.Series, log: bool) -> dict[str, np.ndarray]:
-    """Floors and bounds, and the claimed rate as a line through the first point. Each is (2, points)."""
+    """Baselines, bounds, and the claimed rate through the first point. Each is (2, points)."""
     curves = {
         name: _means(x, numbers(formula, series.rows), log)[:, :2].T
         for name, formula in panel.guides.items()
@@ -197,7 +193,7 @@ def _guides(panel: Panel, series: Series, x: pd.Series, log: bool) -> dict[str, 
 
 
 def _frame(axes: Any, names: list[str], x: pd.Series, y: pd.Series, log_y: bool) -> None:
-    """Ticks at the swept values, and limits that follow the jobs' own values rather than their widest band."""
+    """Ticks at the swept values, and limits that follow the jobs' values, not their bands."""
     from matplotlib import ticker
 
     if names:
@@ -249,7 +245,10 @@ def _legend(axes: Any, entries: dict[str, Look]) -> None:
 
 
 def _plane(axes: Any, results: Results, panel: Panel) -> bool:
-    """Arrows or paths, from the curves of the view's first job. x and y name lists, or lists of lists for paths."""
+    """Arrows or paths, from the curves of the view's first job.
+
+    x and y name lists, or lists of lists for paths.
+    """
     jobs = chosen(results, panel)
     curves = results.curves(jobs.index[0]) if len(jobs) else {}
     wanted = [panel.x, *list(panel.y.values())[:1], *(panel.arrows or ())]

@@ -1,4 +1,4 @@
-"""Whether the numbers are consistent with a claim, contradict it, or cannot tell."""
+"""A study's verdicts: its numbers are consistent with a claim, contradict it, or cannot tell."""
 
 import math
 from dataclasses import dataclass
@@ -11,14 +11,18 @@ from lowdiff.sweep.analysis.views import X, described, label, lines, split
 from lowdiff.sweep.formulas import numbers
 from lowdiff.sweep.study import Claim
 
-CONSISTENT, INCONCLUSIVE, CONTRADICTED = "consistent", "inconclusive", "contradicted"
-ABOVE_FLOOR = 1.5
-"""A figure under this many times its floor says more about the floor than about the model."""
+CONSISTENT = "consistent"
+INCONCLUSIVE = "inconclusive"
+CONTRADICTED = "contradicted"
+ABOVE_BASELINE = 1.5
+"""A result under this many times its finite-sample baseline (a claim's `floor`) is left out."""
 SLOPE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
 class Line:
+    """The verdict on one line of jobs, such as those of one latent dimension."""
+
     name: str
     verdict: str
     measured: str
@@ -28,6 +32,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Finding:
+    """The verdicts on one claim."""
+
     claim: str
     what: str
     lines: list[Line]
@@ -35,13 +41,9 @@ class Finding:
     @property
     def verdict(self) -> str:
         verdicts = {line.verdict for line in self.lines}
-        return (
-            CONTRADICTED
-            if CONTRADICTED in verdicts
-            else CONSISTENT
-            if verdicts == {CONSISTENT}
-            else INCONCLUSIVE
-        )
+        if CONTRADICTED in verdicts:
+            return CONTRADICTED
+        return CONSISTENT if verdicts == {CONSISTENT} else INCONCLUSIVE
 
     @property
     def tally(self) -> str:
@@ -55,26 +57,24 @@ class Finding:
 
 
 def judge(results: Results, claim: Claim) -> Finding:
+    """Hold each line of the jobs that the claim chooses against the claim's limits."""
     found = []
     for choice, rows in lines(results, claim, claim.x, pooled=claim.x is None).items():
-        floor = numbers(claim.floor or "0", rows).fillna(0)
-        rows = rows.assign(
-            **{"<y>": numbers(claim.y, rows), "<floor>": ABOVE_FLOOR * floor}
-        ).dropna(subset="<y>")
-        if len(rows):
-            name = described(results, choice)
-            found.append(
-                _of_slope(name, rows, claim)
-                if claim.x
-                else _of_bound(name, rows, claim, results.keys)
-            )
+        baseline = ABOVE_BASELINE * numbers(claim.floor or "0", rows).fillna(0)
+        rows = rows.assign(**{"<y>": numbers(claim.y, rows), "<baseline>": baseline})
+        rows = rows.dropna(subset="<y>")
+        name = described(results, choice)
+        if len(rows) and claim.x:
+            found.append(_of_slope(name, rows, claim))
+        elif len(rows):
+            found.append(_of_bound(name, rows, claim, results.keys))
     y = label(results, claim.y)
-    return Finding(
-        claim.claim, f"slope of {y} in {label(results, claim.x)}" if claim.x else y, found
-    )
+    what = f"slope of {y} in {label(results, claim.x)}" if claim.x else y
+    return Finding(claim.claim, what, found)
 
 
 def interval(estimate: Estimate, form: str = ".2f") -> str:
+    """Such as "0.52 [0.48, 0.56]", with each number in the format `form`."""
     value, low, high = (format(x, form) for x in estimate)
     return value if math.isnan(estimate.low) else f"{value} [{low}, {high}]"
 
@@ -86,21 +86,24 @@ def _limits(low: float, high: float, form: str) -> str:
 
 
 def _of_slope(name: str, rows: pd.DataFrame, claim: Claim) -> Line:
-    """Consistent if the whole interval lies within the limits, and contradicted if it lies wholly outside."""
+    """Consistent if the whole interval lies within the limits, contradicted if wholly outside."""
     low = numbers(claim.slope_at_least, rows).mean() if claim.slope_at_least else -math.inf
     high = numbers(claim.slope_at_most, rows).mean() if claim.slope_at_most else math.inf
-    claimed, count = _limits(low, high, ".2f"), rows[X].nunique()
+    claimed = _limits(low, high, ".2f")
+    count = rows[X].nunique()
     rows = rows[(pd.to_numeric(rows[X], errors="coerce") > 0) & (rows["<y>"] > 0)]
-    means = rows.groupby(X)[["<y>", "<floor>"]].transform("mean")
-    rows = rows[means["<y>"] > means["<floor>"]]
+    means = rows.groupby(X)[["<y>", "<baseline>"]].transform("mean")
+    rows = rows[means["<y>"] > means["<baseline>"]]
     left = rows[X].nunique()
     note = f"{count - left} of {count} points at the floor" if left < count else ""
     if left < min(3, max(2, count)):
         return Line(name, INCONCLUSIVE, "", claimed, note or "one point has no slope")
     estimate = slope(rows[X], rows["<y>"], rows["seed"])
-    low, high = low - SLOPE_TOLERANCE, high + SLOPE_TOLERANCE
+    low = low - SLOPE_TOLERANCE
+    high = high + SLOPE_TOLERANCE
     if math.isnan(estimate.low):
-        verdict, note = INCONCLUSIVE, "one seed gives no interval"
+        verdict = INCONCLUSIVE
+        note = "one seed gives no interval"
     elif low <= estimate.low and estimate.high <= high:
         verdict = CONSISTENT
     else:
@@ -109,7 +112,7 @@ def _of_slope(name: str, rows: pd.DataFrame, claim: Claim) -> Line:
 
 
 def _of_bound(name: str, rows: pd.DataFrame, claim: Claim, keys: list[str]) -> Line:
-    """Consistent if every job keeps the bound, and contradicted if at some setting every seed breaks it."""
+    """Consistent if every job keeps the bound, contradicted if all seeds of a setting break it."""
     low = numbers(claim.at_least, rows) if claim.at_least else -math.inf
     high = numbers(claim.at_most, rows) if claim.at_most else math.inf
     rows = rows.assign(**{"<low>": low, "<high>": high}).dropna(subset=["<low>", "<high>"])
@@ -122,7 +125,7 @@ def _of_bound(name: str, rows: pd.DataFrame, claim: Claim, keys: list[str]) -> L
     clear = [
         point
         for point in points
-        if not claim.floor or point["<y>"].mean() > point["<floor>"].mean()
+        if not claim.floor or point["<y>"].mean() > point["<baseline>"].mean()
     ]
     shown = pd.concat(clear or [rows])
     tightest = shown.iloc[shown["<excess>"].argmax()]
@@ -134,10 +137,5 @@ def _of_bound(name: str, rows: pd.DataFrame, claim: Claim, keys: list[str]) -> L
     note = f"the tightest of {len(shown)} jobs"
     if len(clear) < len(points):
         note += f"; {len(points) - len(clear)} of {len(points)} points at the floor"
-    return Line(
-        name,
-        verdict,
-        f"{tightest['<y>']:.3g}",
-        _limits(tightest["<low>"], tightest["<high>"], ".3g"),
-        note,
-    )
+    claimed = _limits(tightest["<low>"], tightest["<high>"], ".3g")
+    return Line(name, verdict, f"{tightest['<y>']:.3g}", claimed, note)

@@ -1,4 +1,4 @@
-"""What every sweep gets, with or without a study: figures of its main metrics, their means, and their slopes."""
+"""What every sweep gets, study or not: figures of its main metrics, their means and slopes."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import pandas as pd
 
 from lowdiff.sweep.analysis.results import Results
 from lowdiff.sweep.analysis.statistics import mean, slope
-from lowdiff.sweep.analysis.views import X, described, label, lines, split
+from lowdiff.sweep.analysis.views import X, described, has_text, label, lines, split
 from lowdiff.sweep.formulas import bare, naming, numbers
 from lowdiff.sweep.study import Figure, Panel
 
@@ -31,15 +31,12 @@ def main_metrics(results: Results) -> list[str]:
 
 
 def figures(results: Results) -> list[Figure]:
-    """The study's figures, or else one for each numeric key that varies, or for the first key of any kind."""
+    """The study's figures, or one for each numeric key that varies, or one for the first key."""
     metrics = main_metrics(results)
     if results.study.figures or not metrics:
         return results.study.figures
-    numeric = [
-        key
-        for key in results.keys
-        if not any(isinstance(value, str) for value in results.finished[key])
-    ]
+    columns = {key: results.finished[key] for key in results.keys}
+    numeric = [key for key, x in columns.items() if not has_text(x) and x.nunique() > 1]
     return [
         Figure(
             name="by-" + re.sub(r"[^\w.-]", "_", key),
@@ -47,9 +44,7 @@ def figures(results: Results) -> list[Figure]:
             columns=2 if len(metrics) == 4 else 3,
             panels=[_panel(results, key, name) for name in metrics],
         )
-        for key in [key for key in numeric if results.finished[key].nunique() > 1]
-        or results.keys[:1]
-        or ["seed"]
+        for key in numeric or results.keys[:1] or ["seed"]
     ]
 
 
@@ -71,13 +66,9 @@ def summary(results: Results) -> pd.DataFrame:
 
 
 def slopes(results: Results) -> pd.DataFrame:
-    """The slope of each plotted line that has a positive x, three points or more, and positive values."""
-    rows = [
-        row
-        for figure in figures(results)
-        for panel in figure.panels
-        for row in _slopes(results, panel)
-    ]
+    """The slope of each plotted line that has three points or more, all of them positive."""
+    panels = [panel for figure in figures(results) for panel in figure.panels]
+    rows = [row for panel in panels for row in _slopes(results, panel)]
     columns = ["y", "x", "line", "slope", "low", "high", "points", "seeds"]
     return pd.DataFrame(rows, columns=columns).dropna(subset="slope").drop_duplicates()
 
@@ -88,9 +79,10 @@ def _slopes(results: Results, panel: Panel) -> Iterator[list[Any]]:
     for choice, jobs in lines(results, panel, panel.x).items():
         name = ", ".join(filter(None, [panel.title, described(results, choice)]))
         for formula in panel.y.values():
-            x, y = pd.to_numeric(jobs[X], errors="coerce"), numbers(formula, jobs)
+            x = pd.to_numeric(jobs[X], errors="coerce")
+            y = numbers(formula, jobs)
             kept = (x > 0) & y.notna()
-            x, y, seeds = x[kept], y[kept], jobs["seed"][kept]
+            x, y, seeds = (each[kept] for each in (x, y, jobs["seed"]))
             if x.nunique() >= 3 and (y > 0).all():
                 axes = [bare(each) or label(results, each) for each in (formula, panel.x)]
                 yield [*axes, name, *slope(x, y, seeds), x.nunique(), seeds.nunique()]

@@ -21,13 +21,11 @@ from lowdiff.sweep.analysis.views import label, lines, text
 from lowdiff.sweep.formulas import naming, numbers
 from lowdiff.sweep.study import Figure, Table
 
-RESULTS, SUMMARY, SLOPES, FINDINGS, FIGURES = (
-    "results.csv",
-    "summary.csv",
-    "slopes.csv",
-    "findings.json",
-    "figures",
-)
+RESULTS = "results.csv"
+SUMMARY = "summary.csv"
+SLOPES = "slopes.csv"
+FINDINGS = "findings.json"
+FIGURES = "figures"
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,10 @@ class Report:
 
 
 def write_sweep_report(results: Results, folder: Path) -> Report:
+    """Write the tables, findings, figures and page into `folder`."""
     (folder / FIGURES).mkdir(parents=True, exist_ok=True)
-    table, slopes = _job_table(results), overview.slopes(results)
+    table = _job_table(results)
+    slopes = overview.slopes(results)
     for name, frame in ((RESULTS, table), (SUMMARY, overview.summary(results)), (SLOPES, slopes)):
         _write_csv(folder / name, frame)
     study = results.study
@@ -78,22 +78,17 @@ def write_sweep_report(results: Results, folder: Path) -> Report:
 
 
 def progress(results: Results) -> str:
+    """How many jobs have finished, in a sentence or two."""
     counts = results.jobs["status"].value_counts()
-    others = "".join(
-        f", {counts[status]} {status}" for status in ("failed", "unfinished") if status in counts
-    )
-    spent = numbers("job_cpu_seconds", results.jobs).sum()
-    time = f" They took {spent / 60:.1f} minutes of CPU time." if spent >= 30 else ""
+    others = [f", {counts[each]} {each}" for each in ("failed", "unfinished") if each in counts]
+    said = f"{counts.get('finished', 0)} of {len(results.jobs)} jobs finished{''.join(others)}."
+    if (spent := numbers("job_cpu_seconds", results.jobs).sum()) >= 30:
+        said += f" They took {spent / 60:.1f} minutes of CPU time."
     differing = [key for key in results.asked if results.asked[key].nunique() > 1]
     unshown = [key for key in differing if key not in ("seed", "sweep", *results.keys)]
-    caution = (
-        f" They also differ in {', '.join(unshown)}."
-        if unshown and len(results.manifests) > 1
-        else ""
-    )
-    return (
-        f"{counts.get('finished', 0)} of {len(results.jobs)} jobs finished{others}.{time}{caution}"
-    )
+    if unshown and len(results.manifests) > 1:
+        said += f" They also differ in {', '.join(unshown)}."
+    return said
 
 
 def _failures(results: Results) -> dict[str, list[str]]:
@@ -112,9 +107,8 @@ def briefing(results: Results, report: Report) -> str:
     """The report in a few lines, for the terminal."""
     said = [progress(results)]
     for error, (first, *others) in list(_failures(results).items())[:8]:
-        said.append(
-            f"Failed: {first}{f' and {len(others)} more' if others else ''}: {_last_line(error)}"
-        )
+        more = f" and {len(others)} more" if others else ""
+        said.append(f"Failed: {first}{more}: {_last_line(error)}")
     for finding in report.findings:
         said.append(f"{finding.verdict.upper()}: {finding.claim} ({finding.what})")
         cells = [
@@ -124,16 +118,12 @@ def briefing(results: Results, report: Report) -> str:
         said += ["    " + "; ".join(filter(None, row)) for row in cells] or [f"    {finding.tally}"]
     for table in (_tabulate(results, each) for each in results.study.tables):
         if table["rows"]:
-            said += [
-                table["title"],
-                pd.DataFrame(table["rows"], columns=table["head"]).to_string(index=False),
-            ]
-    said += [
-        f"Figure:  {report.folder / FIGURES / picture.name}.png" for picture in report.pictures
-    ]
-    return "\n".join(
-        [*said, f"Results: {report.folder / RESULTS}", f"Report:  {report.folder / storage.REPORT}"]
-    )
+            frame = pd.DataFrame(table["rows"], columns=table["head"])
+            said += [table["title"], frame.to_string(index=False)]
+    said += [f"Figure:  {report.folder / FIGURES / each.name}.png" for each in report.pictures]
+    said.append(f"Results: {report.folder / RESULTS}")
+    said.append(f"Report:  {report.folder / storage.REPORT}")
+    return "\n".join(said)
 
 
 def _last_line(error: str) -> str:
@@ -154,13 +144,9 @@ def _write_csv(path: Path, frame: pd.DataFrame) -> None:
     from lowdiff.tables.spelling import protect
 
     def cell(value: Any) -> Any:
-        return (
-            protect(value)
-            if isinstance(value, str)
-            else ""
-            if value is None or math.isnan(value)
-            else value
-        )
+        if isinstance(value, str):
+            return protect(value)
+        return "" if value is None or math.isnan(value) else value
 
     with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(

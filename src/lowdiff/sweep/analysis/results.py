@@ -19,7 +19,7 @@ OWN_COLUMNS = ("sweep", "job", "grid", "status", "error")
 
 @dataclass(frozen=True)
 class Results:
-    """`jobs` has a row a job: OWN_COLUMNS, each setting with its value as used, and each metric."""
+    """`jobs` has a row a job: OWN_COLUMNS, each setting as it was used, and each metric."""
 
     jobs: pd.DataFrame
     asked: pd.DataFrame  # the settings as asked for, so with `auto` in place of what a run derived
@@ -39,47 +39,42 @@ class Results:
 
 
 def read_results(sweeps: Sequence[Path], study: Study | None = None) -> Results:
-    """Several sweeps keep a study only if they are all of the same experiment."""
+    """Read every job of these sweeps.
+
+    Args:
+        sweeps: Their folders.
+        study: By default the sweeps' own, if they are all of the same experiment.
+    """
     manifests = [read_manifest(sweep) for sweep in sweeps]
-    pairs = [
-        (sweep, job)
-        for sweep, manifest in zip(sweeps, manifests, strict=True)
-        for job in manifest.jobs
-    ]
-    own, used, asked, measured = map(
-        _frame, zip(*(_read_job(*pair) for pair in pairs), strict=True)
-    )
+    both = zip(sweeps, manifests, strict=True)
+    pairs = [(sweep, job) for sweep, manifest in both for job in manifest.jobs]
+    parts = zip(*(_read_job(*pair) for pair in pairs), strict=True)
+    own, used, asked, measured = map(_frame, parts)
     if "seed" not in used:
         raise InputError(f"No job in {sweeps[0]} has a {storage.CONFIG} that can be read.")
     asked["sweep"] = own["sweep"]
     measured = measured.drop(columns=[*own, *used], errors="ignore").astype(float)
     jobs = pd.concat([own, used, measured], axis=1)
+
     if study is None:
-        study = read_study(
-            manifests[0].study if len({each.experiment for each in manifests}) == 1 else None
-        )
+        alike = len({each.experiment for each in manifests}) == 1
+        study = read_study(manifests[0].study if alike else None)
     for name, constants in study.constants.items():
         known = dict(zip(map(cell, constants.at), constants.values, strict=True))
-        jobs[name] = (
-            jobs[constants.key].map(known.get).astype(float)
-            if constants.key in jobs
-            else float("nan")
-        )
+        at = jobs.get(constants.key)
+        jobs[name] = float("nan") if at is None else at.map(known.get).astype(float)
+    folders = [sweep / job.name for sweep, job in pairs]
+    keys = _varied(asked, manifests)
+    return Results(jobs, asked, folders, keys, list(measured), study, manifests)
+
+
+def _varied(asked: pd.DataFrame, manifests: list[Manifest]) -> list[str]:
+    """The swept keys that took several values, then any others that tell jobs apart."""
     readable = asked[asked["seed"].notna()]
-    swept = [
-        key for manifest in manifests for key in manifest.swept if key in asked and key != "seed"
-    ]
-    keys = [key for key in dict.fromkeys(swept) if len(set(map(repr, readable[key].dropna()))) > 1]
-    keys += telling(readable, asked.columns, ["seed", *keys])
-    return Results(
-        jobs,
-        asked,
-        [sweep / job.name for sweep, job in pairs],
-        keys,
-        list(measured),
-        study,
-        manifests,
-    )
+    swept = dict.fromkeys(key for manifest in manifests for key in manifest.swept)
+    keys = [key for key in swept if key in asked and key != "seed"]
+    keys = [key for key in keys if len(set(map(repr, readable[key].dropna()))) > 1]
+    return keys + telling(readable, asked.columns, ["seed", *keys])
 
 
 def telling(rows: pd.DataFrame, candidates: Iterable[str], given: Sequence[str]) -> list[str]:
@@ -98,7 +93,10 @@ def telling(rows: pd.DataFrame, candidates: Iterable[str], given: Sequence[str])
 
 
 def _read_job(sweep: Path, job: Job) -> tuple[dict[str, Any], ...]:
-    """Its own columns, its settings as used and as asked for, and its metrics. A damaged job counts as failed."""
+    """Its own columns, its settings as used and as asked for, and its metrics.
+
+    A damaged job counts as failed.
+    """
     folder = sweep / job.name
     own = {
         "sweep": str(sweep),
@@ -107,37 +105,32 @@ def _read_job(sweep: Path, job: Job) -> tuple[dict[str, Any], ...]:
         "status": status(folder),
         "error": "",
     }
-    used, asked, measured = {}, {}, {}
+    used: dict[str, Any] = {}
+    asked: dict[str, Any] = {}
+    measured: dict[str, float] = {}
     try:
         config = storage.read_config(folder)
-        options = {
-            group: name for group, name in config["options"].items() if group != "experiment"
-        }
-        used, asked = (
-            {
-                key: cell(value)
-                for key, value in (options | each).items()
-                if affects(key) != Affects.NOTHING
-            }
-            for each in (values(config), requested(config))
-        )
+        used = _settings(config["options"], values(config))
+        asked = _settings(config["options"], requested(config))
         if own["status"] == "finished":
-            timing = (
-                storage.read_json(folder / storage.TIMING)
-                if (folder / storage.TIMING).exists()
-                else {}
-            )
-            measured = {
-                name: float(value)
-                for name, value in (storage.read_json(folder / storage.METRICS) | timing).items()
-            }
+            measured = _metrics(folder)
         elif own["status"] == "failed":
-            own["error"] = (
-                (folder / storage.ERROR).read_text(encoding="utf-8", errors="replace").strip()
-            )
+            own["error"] = (folder / storage.ERROR).read_text("utf-8", errors="replace").strip()
     except (OSError, ValueError, TypeError, AttributeError) as error:
         own |= {"status": "failed", "error": f"Its files cannot be read: {error}"}
     return own, used, asked, measured
+
+
+def _settings(options: dict[str, Any], leaves: dict[str, Any]) -> dict[str, Any]:
+    groups = {group: name for group, name in options.items() if group != "experiment"}
+    return {key: cell(x) for key, x in (groups | leaves).items() if affects(key) != Affects.NOTHING}
+
+
+def _metrics(folder: Path) -> dict[str, float]:
+    found = storage.read_json(folder / storage.METRICS)
+    if (folder / storage.TIMING).exists():
+        found = found | storage.read_json(folder / storage.TIMING)
+    return {name: float(value) for name, value in found.items()}
 
 
 def cell(value: Any) -> Any:

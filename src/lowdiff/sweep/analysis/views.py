@@ -29,11 +29,11 @@ Choice = tuple[tuple[str, Any], ...]
 
 
 def chosen(results: Results, view: View) -> pd.DataFrame:
+    """The finished jobs that meet the view's `grid` and `where`."""
     rows = results.finished
     if view.grid:
-        rows = rows[
-            rows["grid"].map(lambda grids: bool(set(grids.split()) & set(view.grid))).astype(bool)
-        ]
+        in_grid = rows["grid"].map(lambda grids: bool(set(grids.split()) & set(view.grid)))
+        rows = rows[in_grid.astype(bool)]
     for key, wanted in view.where.items():
         allowed = [cell(value) for value in (wanted if isinstance(wanted, list) else [wanted])]
         rows = rows[rows[key].isin(allowed)] if key in rows else rows[:0]
@@ -45,21 +45,23 @@ def lines(
 ) -> dict[Choice, pd.DataFrame]:
     """The view's jobs for each line, with x in the column X.
 
-    Lines are split by `by` and, unless `pooled`, by any other key that would put two jobs of a seed on one point.
+    Args:
+        results: The sweeps.
+        view: It chooses the jobs, and its `by` splits them into lines.
+        x: A formula of the jobs' columns or of their curves, or None.
+        pooled: If false, also split by any key that would put two jobs of a seed on one point.
     """
     rows = chosen(results, view)
     if rows.empty:
         return {}
     by = [key for key in view.by if key in rows]
     over_curve = x is not None and not set(names(x)) & set(rows)
-    rows = rows.assign(**{X: 0 if x is None or over_curve else _positions(x, rows)}).dropna(
-        subset=X
-    )
+    positions = 0 if x is None or over_curve else _positions(x, rows)
+    rows = rows.assign(**{X: positions}).dropna(subset=X)
     asked = results.asked.loc[rows.index].assign(**{key: rows[key] for key in (X, *by)})
     if not pooled:
-        by += telling(
-            asked, results.keys, [X, "seed", *by, *(key for key in view.over if key in asked)]
-        )
+        over = [key for key in view.over if key in asked]
+        by += telling(asked, results.keys, [X, "seed", *by, *over])
     if view.best:
         ranked = asked.loc[numbers(view.best, rows).dropna().sort_values(kind="stable").index]
         asked = ranked.drop_duplicates([X, "seed", *by]).sort_index()
@@ -70,6 +72,7 @@ def lines(
 
 
 def split(rows: pd.DataFrame, keys: Sequence[str]) -> dict[Choice, pd.DataFrame]:
+    """The rows for each combination of values of the keys, in order of first appearance."""
     groups: dict[Choice, list[int]] = {}
     for position, values in enumerate(rows[list(keys)].to_numpy(object)):
         groups.setdefault(tuple(zip(keys, values, strict=True)), []).append(position)
@@ -79,7 +82,7 @@ def split(rows: pd.DataFrame, keys: Sequence[str]) -> dict[Choice, pd.DataFrame]
 def _positions(x: str, rows: pd.DataFrame) -> pd.Series:
     """Numbers, or text if x is a column that holds any."""
     name = bare(x)
-    if name in rows and any(isinstance(value, str) for value in rows[name]):
+    if name in rows and has_text(rows[name]):
         return rows[name].map(text, na_action="ignore")
     return numbers(x, rows)
 
@@ -89,17 +92,16 @@ def _along_curves(results: Results, jobs: pd.DataFrame, x: str) -> pd.DataFrame:
     parts = []
     for index, job in jobs.iterrows():
         curves = results.curves(index)
-        if along := next(
-            (curves[name] for name in names(x) if isinstance(curves.get(name), list)), None
-        ):
-            alike = {
-                name: c
-                for name, c in curves.items()
-                if isinstance(c, list) and len(c) == len(along)
-            }
+        lists = {name: each for name, each in curves.items() if isinstance(each, list)}
+        if along := next((lists[name] for name in names(x) if name in lists), None):
+            alike = {name: each for name, each in lists.items() if len(each) == len(along)}
             parts.append(pd.DataFrame(dict(job) | alike))
     rows = pd.concat(parts, ignore_index=True) if parts else jobs[:0]
     return rows.assign(**{X: numbers(x, rows)}).dropna(subset=X)
+
+
+def has_text(values: pd.Series) -> bool:
+    return any(isinstance(value, str) for value in values)
 
 
 def text(value: Any) -> str:
