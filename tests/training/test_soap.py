@@ -44,10 +44,10 @@ def test_a_vector_gets_adam_without_weight_decay():
 
 
 def test_a_matrix_gets_adamw_in_the_singular_bases_of_its_gradients():
-    left, _, right = torch.linalg.svd(normal(3, 3, seed=1))
-    sizes = torch.tensor([1, 0.3, 0.1])
-    inner = [torch.diag(sizes * each) for each in fading(3)]
-    start = normal(3, 3, seed=2)
+    left, _, right = torch.linalg.svd(normal(4, 4, seed=1))
+    sizes = torch.tensor([1, 0.4, 0.15, 0.05])
+    inner = [torch.diag(sizes * each) for each in fading(4)]
+    start = normal(4, 4, seed=2)
     # Off the diagonal the rotated gradient is zero but for rounding, which Adam blows up.
     visited = walk(soap, start, [left @ G @ right for G in inner], 0.5)
     found = (left.T @ visited @ right.T).diagonal(dim1=1, dim2=2)
