@@ -10,7 +10,6 @@ import lowdiff
 from lowdiff.config import compose
 from lowdiff.metrics import Case
 from lowdiff.metrics.closed_form import gaussian_error
-from lowdiff.parts import CONF
 from lowdiff.sweep.analysis.figures import draw
 from lowdiff.sweep.analysis.findings import judge
 from lowdiff.sweep.analysis.results import Results, read_results
