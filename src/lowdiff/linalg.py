@@ -1,6 +1,6 @@
 """Orthonormal bases, and passes over tall or wide matrices in blocks of bounded size."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ BLOCK_CELLS = 2**21
 
 
 def large_empty(rows: int, width: int, dtype: torch.dtype) -> Tensor:
-    """Allocated by numpy, which asks for huge pages: the first write is then several times as fast."""
+    """An empty matrix from numpy, which asks for huge pages: the first write is much faster."""
     return torch.from_numpy(np.empty((rows, width), str(dtype).removeprefix("torch.")))
 
 
@@ -19,15 +19,33 @@ def block_rows(width: int) -> int:
     return max(1, BLOCK_CELLS // width)
 
 
-def by_blocks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+def row_blocks(n: int, width: int, most: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Consecutive slices that cover n rows, each of at most `BLOCK_CELLS` cells or else one row.
+
+    Args:
+        n: The number of rows.
+        width: The cells that the work on one row takes.
+        most: An upper limit on the rows of a block.
+    """
+    size = min(most, block_rows(width))
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
+
+
+def by_blocks(function: Callable[[Tensor], Tensor], rows: Tensor, width: int = 0) -> Tensor:
     """function(rows), for a function of each row alone, a block at a time.
 
-    The result is allocated first: small pieces kept between large temporaries would pin gigabytes of heap.
+    The result is allocated first: small pieces kept between large temporaries would pin gigabytes
+    of heap.
+
+    Args:
+        function: From rows (m, D) to results (m, ...).
+        rows: (n, D).
+        width: The cells that the work on one row takes, if that is not D.
     """
-    size, example = block_rows(rows.shape[1]), function(rows[:1])
+    example = function(rows[:1])
     result = example.new_empty(len(rows), *example.shape[1:])
-    for block, place in zip(rows.split(size), result.split(size), strict=True):
-        place.copy_(function(block))
+    for block in row_blocks(len(rows), width or rows.shape[1]):
+        result[block] = function(rows[block])
     return result
 
 
@@ -43,7 +61,7 @@ def random_basis(*shape: int, generator: torch.Generator) -> Tensor:
 
 
 def complement(x: Tensor, V: Tensor) -> Tensor:
-    """(I - VV')x for each row of x."""
+    """(I - VV')x for each row of x (..., D), given orthonormal columns V (D, d)."""
     return x - (x @ V) @ V.T
 
 
@@ -66,17 +84,29 @@ def principal_axes(
     generator: torch.Generator,
     start: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The largest eigenvalues (count,) and their axes (width, count) of E[xx'], by subspace iteration.
+    """PCA of rows that come in blocks: the leading eigenpairs of E[xx'].
 
-    `blocks()` yields the rows in float64, once for each pass. A pass costs O(n width count).
-    Axes to `start` from, such as those of similar rows, save half of the passes.
+    This is randomised subspace iteration (Halko et al. 2011, arXiv:0909.4061). A pass over the rows
+    costs O(n width count).
+
+    Args:
+        blocks: Each call yields all the rows, in blocks (m, width) of float64.
+        width: The number of columns.
+        count: The number of eigenpairs.
+        generator: The source of the random start.
+        start: Axes (width, k) to start from, such as those of similar rows. They halve the passes.
+
+    Returns:
+        The eigenvalues (count,), largest first, and their axes (width, count).
     """
     probes = min(width, count + 12)
     Q = random_basis(width, probes, generator=generator)
     if start is not None:
         Q = orthonormalize(torch.cat([start, Q[:, start.shape[1] :]], 1))
-    for remaining in reversed(range(1 if probes == width else 4 if start is None else 2)):
-        image, n = torch.zeros_like(Q), 0
+    passes = 4 if start is None else 2
+    for remaining in reversed(range(1 if probes == width else passes)):
+        image = torch.zeros_like(Q)
+        n = 0
         for x in blocks():
             image.addmm_(x.T, x @ Q)
             n += len(x)
@@ -94,8 +124,9 @@ def neighbour_correlations(x: Tensor) -> Tensor:
 
 @torch.enable_grad()
 def jacobians(f: Callable[[Tensor, Tensor], Tensor], u: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
-    """df/du (n, d, d) and df/dt (n, d), by autograd, at u (n, d) and t (n, 1)."""
-    u, t = u.detach().requires_grad_(), t.detach().requires_grad_()
+    """The Jacobians df/du (n, d, d) and df/dt (n, d), by autograd, at u (n, d) and t (n, 1)."""
+    u = u.detach().requires_grad_()
+    t = t.detach().requires_grad_()
     outputs = f(u, t).sum(0)
     rows = [
         torch.autograd.grad(each, (u, t), retain_graph=True, materialize_grads=True)
@@ -105,18 +136,15 @@ def jacobians(f: Callable[[Tensor, Tensor], Tensor], u: Tensor, t: Tensor) -> tu
 
 
 def largest_norm(matrices: Tensor) -> float:
+    """The largest spectral norm among matrices (n, d, d)."""
     return torch.linalg.matrix_norm(matrices, 2).max().item()
 
 
 @torch.enable_grad()
 def divergence(f: Callable[[Tensor, Tensor], Tensor], u: Tensor, t: Tensor) -> Tensor:
-    """The trace of df/du, (n,)."""
+    """The trace of df/du, (n,), at u (n, d) and t (n, 1) or (1, 1)."""
     u = u.detach().requires_grad_()
-    outputs = f(u, t).sum(0)
-    return sum(
-        (
-            torch.autograd.grad(each, u, retain_graph=True)[0][:, i]
-            for i, each in enumerate(outputs)
-        ),
-        0 * u.detach()[:, 0],
-    )
+    trace = 0 * u.detach()[:, 0]
+    for i, output in enumerate(f(u, t).sum(0)):
+        trace += torch.autograd.grad(output, u, retain_graph=True)[0][:, i]
+    return trace
