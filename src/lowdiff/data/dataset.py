@@ -9,7 +9,7 @@ from torch import Tensor
 from lowdiff.errors import require
 from lowdiff.preprocessing.codes import Codes, wild_values
 from lowdiff.tables import Layout
-from lowdiff.tables.spelling import listing
+from lowdiff.tables.cells import listing
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,19 @@
 """Reading users' tables, and writing rows and filled tables. `docs/files.md` states the rules.
 
-sources    a path or an object -> Sheet, by way of `delimited`, `grid`, `header` and `frames`
-reading    Sheet -> Table, the columns and rows to train on
-filling    Sheet -> Fillable, the model's columns and the way back to the user's table
-writing    batches of rows -> file
+A module imports only from the rows below it:
+
+table, fillable   the rows to train on; a model's columns, and the way back to the user's table
+formats, output   a path or an object as a sheet; files that are written
+columns           a sheet's columns by name and by kind
+sheet             the data rows of any source
+header            where the names, the units and the data lie in a grid
+grid              the cells of a text file or a workbook
+cells, limits     the text of one cell; what is too large to read
 """
 
-from lowdiff.tables.filling import Fillable, read_for_filling
-from lowdiff.tables.reading import read_table
-from lowdiff.tables.table import Layout, Table
-from lowdiff.tables.writing import check_output, write_rows
+from lowdiff.tables.fillable import Fillable, read_for_filling
+from lowdiff.tables.output import check_output, write_rows
+from lowdiff.tables.table import Layout, Table, read_table
 
 __all__ = [
     "Fillable",

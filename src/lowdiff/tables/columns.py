@@ -1,4 +1,4 @@
-"""Finding a sheet's columns by name, telling their kinds, and checking their cells."""
+"""A sheet's columns: their positions by name, their kinds, and the cells that are refused."""
 
 import difflib
 import re
@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from lowdiff.errors import InputError
+from lowdiff.tables.cells import is_number, listing, quote, resembles_number
 from lowdiff.tables.limits import blocks
 from lowdiff.tables.sheet import Sheet
-from lowdiff.tables.spelling import is_number, listing, quote, resembles_number
 
 Selection = Iterable[str | int | float] | str | int | None
 

@@ -1,16 +1,25 @@
 """Cells of text, each with its kind and value, before it is known which of them are the data."""
 
+import csv
+import gzip
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from lowdiff.tables.limits import check_size
-from lowdiff.tables.spelling import GAP_MARKERS, JOINT, find_decimal, parse_number
+from lowdiff.errors import InputError
+from lowdiff.tables import limits
+from lowdiff.tables.cells import GAP_MARKERS, JOINT, find_decimal, is_number, parse_number
 
 EMPTY, GAP, NUMBER, WORD = range(4)
+SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+NOT_UTF8 = 'The file is not UTF-8 text. Save it as "CSV UTF-8".'
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Grid:
 def from_text(rows: list[str], lines: Sequence[int], decimal: str, separator: str | None) -> Grid:
     widths = np.array([row.count(JOINT) + 1 for row in rows], dtype=int)
     shape = len(rows), int(widths.max(initial=1))
-    check_size(*shape, text=True)
+    limits.check_size(*shape, text=True)
     numbers, kinds = np.full(shape, np.nan), np.full(shape, EMPTY, dtype=np.uint8)
     for i, row in enumerate(rows):
         row_numbers, row_kinds = _parse_row(row, decimal)
@@ -106,3 +115,79 @@ def _parse_cell(cell: str, decimal: str) -> tuple[float, int]:
         return np.nan, GAP
     number = parse_number(cell, decimal)
     return (np.nan, WORD) if number is None else (number, NUMBER)
+
+
+def read_grid(path: Path, separator: str | None, decimal: str | None) -> Grid:
+    limits.check_bytes(_unpacked_size(path), text=True)
+    try:
+        with _open(path) as file:
+            separator = separator or _find_separator(file)
+            file.seek(0)
+            rows, lines = _split(file, separator)
+    except UnicodeDecodeError:
+        raise InputError(NOT_UTF8) from None
+    places = (f"line {line}" for line in lines)
+    decimal = decimal or find_decimal(zip(places, rows, strict=True), doubt_points=separator == ";")
+    return from_text(rows, lines, decimal, separator)
+
+
+def _open(path: Path) -> IO[str]:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig", newline="")
+    return path.open(encoding="utf-8-sig", newline="")
+
+
+def _unpacked_size(path: Path) -> int:
+    if path.suffix.lower() != ".gz":
+        return path.stat().st_size
+    with gzip.open(path) as file:
+        return file.seek(limits.MAX_TEXT_BYTES + 1)
+
+
+def _find_separator(file: IO[str]) -> str:
+    """The separator that leaves the most text in cells that are numbers, else the most cells."""
+    sample = [line[:400] for line in islice(file, 500)]
+
+    def merit(separator: str) -> tuple[int, int]:
+        cells: list[str] = []
+        for line in sample:
+            with suppress(csv.Error):
+                row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                cells += map(str.strip, row) if len(row) > 1 else []
+        in_numbers = sum(len(cell) + 1 for cell in cells if is_number(cell))
+        return in_numbers, 0 if in_numbers or separator == " " else len(cells)
+
+    merits = {separator: merit(separator) for separator in SEPARATORS.values()}
+    return max(merits, key=merits.__getitem__)
+
+
+def _split(file: IO[str], separator: str) -> tuple[list[str], list[int]]:
+    """The joined cells of each row, and the line on which it starts."""
+    reader = csv.reader(
+        _checked(file, separator), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows, lines = [], [1]
+    try:
+        for cells in reader:
+            rows.append(JOINT.join(cells))
+            lines.append(reader.line_num + 1)
+    except csv.Error as error:
+        raise InputError(
+            f"The row that starts on line {lines[-1]} cannot be split at {separator!r} ({error}). "
+            "Check its quotation marks, or set data.separator."
+        ) from None
+    return rows, lines[:-1]
+
+
+def _checked(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """The lines, refused as soon as they pass a limit."""
+    width = 0
+    for count, line in enumerate(lines, 1):
+        if JOINT in line:
+            raise InputError(f"Line {count} holds a NUL character. {NOT_UTF8}")
+        if separator == " ":
+            line = line.removeprefix("# ")  # numpy.savetxt writes its header as a comment
+        else:
+            width = max(width, line.count(separator) + 1)
+        limits.check_size(count, width, text=True)
+        yield line

@@ -1,4 +1,4 @@
-"""Finding the table in a grid: titles, the header, units, the data and what follows them."""
+"""The parts of a grid: titles, the header, units, the data and what follows them."""
 
 import re
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowdiff.errors import InputError, require
+from lowdiff.tables.cells import listing, quote, unprotect
 from lowdiff.tables.grid import EMPTY, NUMBER, WORD, Grid
-from lowdiff.tables.spelling import listing, quote, unprotect
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 

@@ -1,6 +1,8 @@
-"""The sizes that are refused, and the blocks in which all others are worked through."""
+"""What cannot be read: tables that are too large, and formats whose library is absent."""
 
+import importlib
 from collections.abc import Iterator
+from types import ModuleType
 
 from lowdiff.errors import InputError
 
@@ -43,3 +45,11 @@ def blocks(rows: int, columns: int) -> Iterator[slice]:
 
 def _advice(text: bool) -> str:
     return "Use a part of it, or save it as .npy." if text else "Use a part of it."
+
+
+def import_extra(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        package = name.partition(".")[0]
+        raise InputError(f"This format needs {package}: pip install 'lowdiff[tables]'.") from None

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lowdiff.tables.grid import EMPTY, WORD, Grid
+from lowdiff.tables.cells import quote, unprotect
+from lowdiff.tables.grid import EMPTY, WORD, Grid, from_values
 from lowdiff.tables.header import Parts
-from lowdiff.tables.spelling import quote, unprotect
+from lowdiff.tables.limits import check_size
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -100,3 +101,34 @@ def tidy_names(cells: Iterable[str]) -> list[str]:
             name = f"{base} ({seen[base] + 1})"
         names[name] = None
     return list(names)
+
+
+def from_frame(frame: "DataFrame", decimal: str | None, units: list[str] | None = None) -> Sheet:
+    check_size(*frame.shape)
+    numeric = np.array([dtype.kind in "fiu" for dtype in frame.dtypes], dtype=bool)
+    numbers, words = np.full(frame.shape, np.nan), np.zeros(frame.shape, dtype=bool)
+    numbers[:, numeric] = frame.iloc[:, numeric].to_numpy(dtype=float, na_value=np.nan)
+
+    others = frame.iloc[:, ~numeric].astype(object)
+    cells = others.to_numpy(dtype=object, copy=True, na_value=None).tolist() if others.size else []
+    grid = from_values(cells, decimal, first_line=0)
+    if others.size:
+        numbers[:, ~numeric], words[:, ~numeric] = grid.numbers, grid.kinds == WORD
+    in_grid = np.cumsum(~numeric) - 1
+
+    names = tidy_names(_name(label) for label in frame.columns)
+    count = len(names)
+    unnamed = names == default_names(count) or list(frame.columns) == list(range(count))
+    return Sheet(
+        numbers=numbers,
+        shape=[count],
+        names=None if unnamed else names,
+        units=units if units and any(units) else None,
+        words=words,
+        text=lambda row, column: grid.cell(row, in_grid[column]),
+        frame=frame,
+    )
+
+
+def _name(label: object) -> str:
+    return " ".join(map(str, label) if isinstance(label, tuple) else [str(label)]).strip()

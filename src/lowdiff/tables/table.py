@@ -1,10 +1,26 @@
-"""What reading a table gives."""
+"""The rows and columns of a source that a model is fitted to."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from lowdiff.tables.spelling import quote
+from lowdiff.errors import require
+from lowdiff.tables.cells import listing, quote
+from lowdiff.tables.columns import (
+    Selection,
+    candidates,
+    check_cells,
+    count_numbers,
+    is_identifier,
+    is_row_number,
+    is_text,
+    locate,
+    take_aside,
+)
+from lowdiff.tables.formats import Options, open_sheet
+from lowdiff.tables.limits import blocks
+from lowdiff.tables.sheet import Sheet
 
 
 @dataclass(frozen=True)
@@ -41,3 +57,111 @@ class Table:
     layout: Layout
     aside: dict[str, np.ndarray]
     notes: list[str]
+
+
+def read_table(
+    source: object,
+    *,
+    columns: Selection = None,
+    exclude: Selection = None,
+    aside: Selection = (),
+    header: bool | int | str = "auto",
+    separator: str | None = None,
+    decimal: str | None = None,
+    key: str | None = None,
+) -> Table:
+    """Read the numbers of a table, or raise an `InputError` that says what stands in the way.
+
+    Args:
+        source: A path, an array, a nested list, a tensor or a data frame.
+        columns: The columns to use, in this order; by default all that hold measurements. Columns go by
+            name or, where they have none, by position from 0.
+        exclude: Columns to leave out.
+        aside: Columns to return apart from the values, such as labels and groups.
+        header: "auto", whether the file has a header, or the header's line.
+        separator: A character, or "tab", "semicolon", "comma", "pipe" or "space".
+        decimal: "point" or "comma", or the mark itself.
+        key: The sheet of a workbook, or the array of an .npz or .pt file.
+    """
+    with open_sheet(source, Options.checked(header, separator, decimal, key)) as sheet:
+        require(len(sheet.numbers), " ".join(["The table has no rows of data.", *sheet.notes]))
+        notes = list(sheet.notes)
+        set_aside = locate(sheet, aside, "A label or group setting")
+        kept = candidates(sheet, columns, exclude, set_aside.values())
+        counts = count_numbers(sheet)
+
+        def without(unwanted: np.ndarray, what: str) -> np.ndarray:
+            if unwanted.any():
+                notes.append(
+                    f"Left out {what}: {listing(map(sheet.column_label, kept[unwanted]))}."
+                )
+            return kept[~unwanted]
+
+        if columns is None:
+            kept = without(is_text(sheet, kept, counts), "columns of text or dates")
+        check_cells(sheet, kept)
+        kept = without(counts[kept] == 0, "empty columns")
+        if columns is None:
+            kept = without(
+                is_row_number(sheet, kept), "columns that number the rows (data.columns keeps them)"
+            )
+            kept = without(
+                is_identifier(sheet, kept), "columns named as identifiers (data.columns keeps them)"
+            )
+        require(len(kept), " ".join(["No column of numbers is left.", *notes, _advice(sheet)]))
+
+        usable = _usable_rows(sheet, kept, notes)
+        if not usable.all():
+            counts = count_numbers(sheet, usable)
+            kept = without(counts[kept] == 0, "columns with numbers only in those rows")
+        rows = np.flatnonzero(usable)
+        if gaps := len(rows) * len(kept) - int(counts[kept].sum()):
+            notes.append(
+                f"Gaps: {gaps:,} of {len(rows) * len(kept):,} cells. Rows with gaps are used."
+            )
+
+        labels = take_aside(sheet, set_aside, rows)
+        whole = np.array_equal(kept, np.arange(sheet.numbers.shape[1]))
+        layout = Layout(
+            names=sheet.names and [sheet.names[column] for column in kept],
+            units=sheet.units and [sheet.units[column] for column in kept],
+            shape=sheet.shape if whole else [len(kept)],
+        )
+        values = sheet.numbers if whole and usable.all() else _compact(sheet, rows, kept)
+        return Table(values, layout, labels, notes)
+
+
+def _usable_rows(sheet: Sheet, columns: np.ndarray, notes: list[str]) -> np.ndarray:
+    """A mask of the rows with numbers in a tenth of the columns, or in five."""
+    least = min(math.ceil(len(columns) / 10), 5)
+    chosen = np.isin(np.arange(sheet.numbers.shape[1]), columns)
+    counts = [
+        (~np.isnan(sheet.numbers[block]) & chosen).sum(1) for block in blocks(*sheet.numbers.shape)
+    ]
+    usable = np.concatenate(counts) >= least
+    require(usable.any(), f"No row has {least} or more numbers.")
+    sparse = np.flatnonzero(~usable & ~sheet.blank_rows())
+    if len(sparse):
+        what = "no numbers" if least == 1 else f"fewer than {least} numbers"
+        notes.append(
+            f"Left out rows with {what}: {listing(map(sheet.row_label, sparse.tolist()))}."
+        )
+    return usable
+
+
+def _compact(sheet: Sheet, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """These rows and columns, moved to the front of the sheet's own memory where that is allowed."""
+    shape = len(rows), len(columns)
+    if sheet.owned and sheet.numbers.flags.c_contiguous:
+        values = sheet.numbers.reshape(-1)[: math.prod(shape)].reshape(shape)
+    else:
+        values = np.empty(shape, dtype=sheet.numbers.dtype)
+    for block in blocks(len(rows), sheet.numbers.shape[1]):
+        values[block] = sheet.numbers[rows[block]].take(columns, axis=1)
+    return values
+
+
+def _advice(sheet: Sheet) -> str:
+    if sheet.grid and sheet.grid.separator:
+        return "Check data.separator, data.decimal, data.columns and data.exclude."
+    return "Check data.columns and data.exclude."

@@ -151,7 +151,7 @@ def _job_table(results: Results) -> pd.DataFrame:
 
 
 def _write_csv(path: Path, frame: pd.DataFrame) -> None:
-    from lowdiff.tables.spelling import protect
+    from lowdiff.tables.cells import protect
 
     def cell(value: Any) -> Any:
         return (

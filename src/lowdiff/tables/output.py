@@ -1,4 +1,4 @@
-"""Writing rows to a file, a batch at a time."""
+"""Output files, which appear whole or not at all."""
 
 import csv
 import math
@@ -12,9 +12,9 @@ import numpy as np
 
 from lowdiff.errors import InputError, require
 from lowdiff.storage import atomic
-from lowdiff.tables.extras import import_extra
+from lowdiff.tables.cells import protect, spell_numbers
+from lowdiff.tables.limits import import_extra
 from lowdiff.tables.sheet import default_names
-from lowdiff.tables.spelling import protect, spell_numbers
 from lowdiff.tables.table import Layout
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}

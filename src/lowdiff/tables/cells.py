@@ -1,4 +1,4 @@
-"""How numbers, gaps and names are spelled in a cell, in both directions."""
+"""The text of a cell: numbers, missing values and names, as read and as written."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Opening a file of any format, or an object in memory, as a sheet."""
+"""The formats that are read: any file, or an object in memory, opens as a sheet."""
 
 import math
 import os
@@ -14,14 +14,11 @@ from typing import Any
 import numpy as np
 
 from lowdiff.errors import InputError, require
-from lowdiff.tables.delimited import SEPARATORS, read_grid
-from lowdiff.tables.extras import import_extra
-from lowdiff.tables.frames import from_frame, read_parquet
-from lowdiff.tables.grid import Grid, from_values
+from lowdiff.tables.cells import listing
+from lowdiff.tables.grid import SEPARATORS, Grid, from_values, read_grid
 from lowdiff.tables.header import find_parts, line_with
-from lowdiff.tables.limits import check_bytes, check_size
-from lowdiff.tables.sheet import Sheet, from_grid
-from lowdiff.tables.spelling import listing
+from lowdiff.tables.limits import check_bytes, check_size, import_extra
+from lowdiff.tables.sheet import Sheet, from_frame, from_grid
 
 TEXT_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 FORMATS = (*TEXT_FORMATS, ".parquet", ".xlsx", ".npy", ".npz", ".pt")
@@ -92,7 +89,7 @@ def _from_file(path: Path, options: Options, names: list[str] | None) -> Sheet:
             "data.key is only for .xlsx, .npz and .pt files.",
         )
         if suffix == ".parquet":
-            return read_parquet(path, options.decimal)
+            return _read_parquet(path, options.decimal)
         if suffix in TEXT_FORMATS:
             grid = read_grid(path, options.separator, options.decimal)
         elif suffix == ".xlsx":
@@ -214,3 +211,18 @@ def _pick(names: Iterable[str], key: str | None, what: str) -> str:
         f"Set data.key to one of the file's {what}: {listing(map(repr, names)) or 'it has none'}.",
     )
     return str(key)
+
+
+def _read_parquet(path: Path, decimal: str | None) -> Sheet:
+    with import_extra("pyarrow.parquet").ParquetFile(path) as file:
+        about = file.metadata
+        check_size(about.num_rows, about.num_columns)
+        check_bytes(
+            sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        )
+        table = file.read()
+    units = {
+        field.name: (field.metadata or {}).get(b"unit", b"").decode() for field in table.schema
+    }
+    frame = table.to_pandas()
+    return from_frame(frame, decimal, [units.get(str(name), "") for name in frame.columns])

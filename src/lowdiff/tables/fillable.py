@@ -1,4 +1,4 @@
-"""Reading a table with gaps in a model's columns, and writing it back with only the gaps replaced."""
+"""A table in a model's columns, which can be given back with its missing values filled."""
 
 import csv
 import math
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lowdiff.errors import InputError, require
+from lowdiff.tables.cells import JOINT, listing, protect, quote, spell_numbers
 from lowdiff.tables.columns import (
     Selection,
     candidates,
@@ -21,13 +22,12 @@ from lowdiff.tables.columns import (
     locate,
     take_aside,
 )
+from lowdiff.tables.formats import Options, open_sheet
 from lowdiff.tables.grid import Grid
 from lowdiff.tables.header import Parts
+from lowdiff.tables.output import DELIMITERS, output, write_rows
 from lowdiff.tables.sheet import Sheet, default_names, tidy_names
-from lowdiff.tables.sources import Options, open_sheet
-from lowdiff.tables.spelling import JOINT, listing, protect, quote, spell_numbers
 from lowdiff.tables.table import Layout
-from lowdiff.tables.writing import DELIMITERS, output, write_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
