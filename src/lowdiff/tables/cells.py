@@ -10,7 +10,7 @@ from lowdiff.errors import InputError
 # A row of text is kept as one string, which takes a fraction of the memory of a list of cells.
 JOINT = "\0"
 
-GAP_MARKERS = frozenset({"na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none"})
+MISSING_MARKERS = frozenset({"na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none"})
 
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _SPACERS = (
@@ -44,7 +44,7 @@ def is_number(cell: str) -> bool:
 
 
 def resembles_number(cell: str) -> bool:
-    """Whether the cell is a number in some form that is not read, such as 12%, $5 or (3.5)."""
+    """Whether the cell is a number in a form that is not read, such as 12%, $5 or (3.5)."""
     return bool(_DECORATED.fullmatch(cell))
 
 
@@ -75,7 +75,7 @@ def find_decimal(rows: Iterable[tuple[str, str]], doubt_points: bool = False) ->
 
 
 def spell_numbers(numbers: np.ndarray, separator: str) -> str:
-    """One row as text that reads back exactly: whole numbers without ".0", and gaps empty."""
+    """One row as text that reads back exactly: whole numbers without ".0", and NaN empty."""
     text = separator.join(map(repr, numbers.tolist()))
     return text.replace(".0" + separator, separator).removesuffix(".0").replace("nan", "")
 
@@ -86,6 +86,7 @@ def protect(name: str) -> str:
 
 
 def unprotect(cell: str) -> str:
+    """Undo `protect`."""
     return cell[1:] if protect(cell[1:]) == cell else cell
 
 
@@ -95,6 +96,7 @@ def quote(cell: str) -> str:
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first `most` items with commas between them, and a count of the rest."""
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest

@@ -17,9 +17,10 @@ _INDEX_NAME = re.compile(
     r"column 0|unnamed: 0|#|idx|index|no\.?|row[ _.]?(names?|number)?|date|timestamp", re.IGNORECASE
 )
 _OWNERS = (
-    "account|animal|batch|case|client|customer|cust|device|donor|employee|event|household|invoice|item|member|order|"
-    "participant|patient|person|phone|product|record|respondent|row|run|sample|sensor|serial|session|site|specimen|"
-    "station|store|student|subject|subj|transaction|trial|user|visit"
+    "account|animal|batch|case|client|customer|cust|device|donor|employee|event|household|invoice|"
+    "item|member|order|participant|patient|person|phone|product|record|respondent|row|run|"
+    "sample|sensor|serial|session|site|specimen|station|store|student|subject|subj|"
+    "transaction|trial|user|visit"
 )
 _IDENTIFIER = re.compile(
     rf"(.+ )?(ids?|uid|uuid|guid|identifier|ssn|mrn)( (no|nr|num|number))?|id .+|id({_OWNERS})"
@@ -43,7 +44,8 @@ def locate(sheet: Sheet, selection: Selection, key: str) -> dict[str, int]:
     for name in (name for name in map(str, wanted) if name not in positions):
         if not sheet.names:
             raise InputError(
-                f"{key} names {quote(name)}, but the columns have no names: give positions from 0 to {len(names) - 1}."
+                f"{key} names {quote(name)}, but the columns have no names: "
+                f"give positions from 0 to {len(names) - 1}."
             )
         near = difflib.get_close_matches(name, names[:5000])
         hint = (
@@ -74,7 +76,7 @@ def count_numbers(sheet: Sheet, rows: np.ndarray | None = None) -> np.ndarray:
 
 
 def is_text(sheet: Sheet, columns: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Which columns hold more words than numbers. Words such as 12% are numbers that need mending."""
+    """Which columns hold more words than numbers. Words such as 12% are numbers to mend."""
     if sheet.words is None:
         return np.zeros(len(columns), dtype=bool)
     text = (sheet.words.sum(0) > counts)[columns]
@@ -101,7 +103,7 @@ def is_identifier(sheet: Sheet, columns: np.ndarray) -> np.ndarray:
 
 
 def is_row_number(sheet: Sheet, columns: np.ndarray) -> np.ndarray:
-    """Which columns count up in ones, or are named like an index and hold distinct whole numbers."""
+    """Which columns count up in ones, or have an index's name and distinct whole numbers."""
     found = np.zeros(len(columns), dtype=bool)
     if sheet.words is None:
         return found
@@ -149,11 +151,17 @@ def take_aside(sheet: Sheet, aside: dict[str, int], rows: np.ndarray) -> dict[st
 def _complaint(sheet: Sheet, row: int, column: int) -> str:
     place = sheet.place(row, column)
     if np.isinf(sheet.numbers[row, column]):
-        return f"The value in {place} is infinite. Make it a number or a gap, or put the column in data.exclude."
+        return (
+            f"The value in {place} is infinite. "
+            "Make it a number or a gap, or put the column in data.exclude."
+        )
     cell = sheet.text(row, column)
     cure = "Make it a plain number or a gap, or put the column in data.exclude."
     if is_number(cell):
-        cure = "It has another decimal mark than the rest: use one mark throughout, or set data.decimal."
+        cure = (
+            "It has another decimal mark than the rest: "
+            "use one mark throughout, or set data.decimal."
+        )
     elif sheet.grid and row < 50 and not np.isfinite(sheet.numbers[row]).any():
         cure += " If this line holds the names, set data.header to its number."
     elif sheet.grid and row == 0 and not sheet.names:

@@ -38,7 +38,7 @@ class Fillable:
     """A table whose gaps are to be filled.
 
     Attributes:
-        values: (n, D), every row of data in the model's columns, with NaN for gaps.
+        values: (n, D), every row of data in the model's columns, with NaN for missing values.
         aside: The columns that were set aside, each (n,), as float64 or str.
         notes: Sentences that say what was assumed.
     """

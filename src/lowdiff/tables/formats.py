@@ -36,17 +36,15 @@ class Options:
 
     @classmethod
     def checked(cls, header: object, separator: object, decimal: object, key: object) -> "Options":
+        """The options from a user's settings, which `read_table` describes."""
         if header in ("auto", None):
             header = None
         elif not isinstance(header, int) or (header < 1 and header is not False):
             raise InputError(
                 f"data.header={header} must be auto, true, false or a line number from 1."
             )
-        mark = (
-            None
-            if separator is None
-            else {**SEPARATORS, r"\t": "\t"}.get(str(separator), str(separator))
-        )
+        spelled = {**SEPARATORS, r"\t": "\t"}
+        mark = None if separator is None else spelled.get(str(separator), str(separator))
         require(
             mark is None or (len(mark) == 1 and mark not in '"\r\n\0'),
             f"data.separator={separator!r} must be one character, or one of {listing(SEPARATORS)}.",
@@ -122,9 +120,8 @@ def _from_object(source: Any, options: Options, owned: bool) -> Sheet:
         if hasattr(source, "detach"):
             check_size(math.prod(source.shape[:1]), math.prod(source.shape[1:]))
             tensor = source.detach().cpu()
-            narrow = (
-                tensor.is_floating_point() and tensor.element_size() < 4
-            )  # NumPy has no bfloat16
+            # NumPy has no bfloat16.
+            narrow = tensor.is_floating_point() and tensor.element_size() < 4
             source = (tensor.double() if narrow else tensor).numpy()
         rows = np.asanyarray(source)
         require(
@@ -206,10 +203,8 @@ def _pick(names: Iterable[str], key: str | None, what: str) -> str:
     names = list(names)
     if key is None and len(names) == 1:
         return names[0]
-    require(
-        key in names,
-        f"Set data.key to one of the file's {what}: {listing(map(repr, names)) or 'it has none'}.",
-    )
+    choices = listing(map(repr, names)) or "it has none"
+    require(key in names, f"Set data.key to one of the file's {what}: {choices}.")
     return str(key)
 
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from lowdiff.errors import InputError
 from lowdiff.tables import limits
-from lowdiff.tables.cells import GAP_MARKERS, JOINT, find_decimal, is_number, parse_number
+from lowdiff.tables.cells import MISSING_MARKERS, JOINT, find_decimal, is_number, parse_number
 
-EMPTY, GAP, NUMBER, WORD = range(4)
+EMPTY, MISSING, NUMBER, WORD = range(4)
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 NOT_UTF8 = 'The file is not UTF-8 text. Save it as "CSV UTF-8".'
 
@@ -29,9 +29,9 @@ class Grid:
     Attributes:
         rows: The cells of each row, joined by `JOINT`.
         lines: (rows,) the line of the file on which each row starts, counting from 1.
-        widths: (rows,) the number of cells in each row. The arrays below are padded to the widest.
+        widths: (rows,) the number of cells in each row. The arrays below are padded.
         numbers: (rows, columns), NaN where a cell is no number.
-        kinds: (rows, columns) of EMPTY, GAP, NUMBER and WORD.
+        kinds: (rows, columns) of EMPTY, MISSING, NUMBER and WORD.
         decimal: "." or ",".
         separator: What the file was split at; None if its cells came apart.
     """
@@ -50,6 +50,7 @@ class Grid:
         return cells + [""] * (self.kinds.shape[1] - len(cells))
 
     def cell(self, row: int, column: int) -> str:
+        """The trimmed text of one cell."""
         return (
             self.rows[row].split(JOINT, column + 1)[column].strip()
             if column < self.widths[row]
@@ -58,14 +59,17 @@ class Grid:
 
 
 def from_text(rows: list[str], lines: Sequence[int], decimal: str, separator: str | None) -> Grid:
+    """A grid of `rows`, whose cells are joined by `JOINT`. The arguments are its attributes."""
     widths = np.array([row.count(JOINT) + 1 for row in rows], dtype=int)
     shape = len(rows), int(widths.max(initial=1))
     limits.check_size(*shape, text=True)
-    numbers, kinds = np.full(shape, np.nan), np.full(shape, EMPTY, dtype=np.uint8)
+    numbers = np.full(shape, np.nan)
+    kinds = np.full(shape, EMPTY, dtype=np.uint8)
     for i, row in enumerate(rows):
         row_numbers, row_kinds = _parse_row(row, decimal)
-        numbers[i, : len(row_kinds)], kinds[i, : len(row_kinds)] = row_numbers, row_kinds
-    kinds[(kinds == NUMBER) & np.isnan(numbers)] = GAP
+        numbers[i, : len(row_kinds)] = row_numbers
+        kinds[i, : len(row_kinds)] = row_kinds
+    kinds[(kinds == NUMBER) & np.isnan(numbers)] = MISSING
     return Grid(rows, np.asarray(lines), widths, numbers, kinds, decimal, separator)
 
 
@@ -90,13 +94,14 @@ def _spell(cell: object, decimal: str) -> str:
 
 
 def _parse_row(row: str, decimal: str) -> tuple[array, bytearray]:
-    """Run `float` along the row at the speed of C, and look closer only at the cells that stop it."""
+    """Run `float` along the row at the speed of C, and look closer at cells that stop it."""
     plain = row.replace("_", "?")  # float reads the label 2020_01 as a number
     if decimal == ",":
         plain = plain.replace(".", "?").replace(",", ".")
     cells = row.split(JOINT)
     remaining = map(float, cells if plain == row else plain.split(JOINT))
-    numbers, kinds = array("d"), bytearray([NUMBER]) * len(cells)
+    numbers = array("d")
+    kinds = bytearray([NUMBER]) * len(cells)
     while len(numbers) < len(cells):
         try:
             numbers.extend(remaining)
@@ -111,13 +116,14 @@ def _parse_cell(cell: str, decimal: str) -> tuple[float, int]:
     cell = cell.strip()
     if not cell:
         return np.nan, EMPTY
-    if cell.lower() in GAP_MARKERS:
-        return np.nan, GAP
+    if cell.lower() in MISSING_MARKERS:
+        return np.nan, MISSING
     number = parse_number(cell, decimal)
     return (np.nan, WORD) if number is None else (number, NUMBER)
 
 
 def read_grid(path: Path, separator: str | None, decimal: str | None) -> Grid:
+    """Split a text file into cells. A `separator` or `decimal` of None is found from the file."""
     limits.check_bytes(_unpacked_size(path), text=True)
     try:
         with _open(path) as file:
@@ -166,15 +172,16 @@ def _split(file: IO[str], separator: str) -> tuple[list[str], list[int]]:
     reader = csv.reader(
         _checked(file, separator), delimiter=separator, skipinitialspace=True, strict=True
     )
-    rows, lines = [], [1]
+    rows = []
+    lines = [1]
     try:
         for cells in reader:
             rows.append(JOINT.join(cells))
             lines.append(reader.line_num + 1)
     except csv.Error as error:
         raise InputError(
-            f"The row that starts on line {lines[-1]} cannot be split at {separator!r} ({error}). "
-            "Check its quotation marks, or set data.separator."
+            f"The row that starts on line {lines[-1]} cannot be split at {separator!r} "
+            f"({error}). Check its quotation marks, or set data.separator."
         ) from None
     return rows, lines[:-1]
 

@@ -23,54 +23,42 @@ class Parts:
 
 
 def find_parts(grid: Grid, header: bool | int | None) -> Parts:
-    """Divide a grid, given whether it has a header, or the header's line, or None to find out."""
+    """Find the table in a grid.
+
+    Args:
+        grid: All cells of a file.
+        header: Whether the table has a header, or the header's line, or None to find out.
+    """
     used = (grid.kinds != EMPTY).any(1)
     require(used.any(), "The file is empty.")
     numeric, full = _survey(grid)
     first_full = int(full.argmax()) if full.any() else len(full)
-    words = (grid.kinds == WORD) & numeric
 
     names = _find_names(grid, header, numeric, first_full)
-    top = start = 0 if names is None else names + 1
-    for row in range(top, len(used)):
-        if full[row] or (used[row] and not _is_caption(grid, row, numeric, names is None)):
+    top = 0 if names is None else names + 1
+    captions = []
+    for row in (np.flatnonzero(used[top:]) + top).tolist():
+        if full[row] or not _is_caption(grid, row, numeric, names is None):
             break
-        start += 1
-    captions = [row for row in range(top, start) if used[row]]
+        captions.append(row)
     units = captions[0] if captions and names is not None else None
     start = captions[-1] + 1 if captions else top
 
     stop = len(used)
     for row in np.flatnonzero(used[start:])[:0:-1][:50] + start:
-        prose = not (grid.kinds[row] == NUMBER).any() and (grid.kinds[row] == WORD).sum() == 1
-        is_footnote = prose and (
-            words[row].any() or grid.widths[row] < grid.widths[first_full % len(used)]
-        )
-        if not is_footnote and not _is_summary(grid, start, row):
+        if not _is_footnote(grid, row, numeric, first_full) and not _is_summary(grid, start, row):
             break
         stop = row
 
     width = _check_widths(grid, names, np.flatnonzero(used[start:stop]) + start)
     data = np.flatnonzero((used | (grid.widths >= max(width, 2)))[start:stop]) + start
-    skipped = np.setdiff1d(
-        np.flatnonzero(used), [*data, *(row for row in (names, units) if row is not None)]
-    )
 
-    notes = []
-    if names is None and header is None and len(data):
-        notes.append(
-            f"Found no header, so line {grid.lines[data[0]]} is data; data.header=true makes it names."
-        )
-    if names == first_full and header is None:
-        notes.append(
-            f"Took the numbers on line {grid.lines[first_full]} as names; data.header=false makes them data."
-        )
+    notes = _header_notes(grid, names, data, first_full) if header is None else []
     if units is not None:
         notes.append(f"Took {_show(grid, units)} as units.")
-    if len(skipped):
-        notes.append(
-            f"Left out as titles, totals or footnotes: {listing((_show(grid, r) for r in skipped), 4)}."
-        )
+    taken = [*data, *(row for row in (names, units) if row is not None)]
+    if skipped := [_show(grid, row) for row in np.setdiff1d(np.flatnonzero(used), taken)]:
+        notes.append(f"Left out as titles, totals or footnotes: {listing(skipped, 4)}.")
     return Parts(names, units, data, notes)
 
 
@@ -117,8 +105,8 @@ def _find_names(
     if names is not None:
         require(
             not (ordered and "far" in signs and len(signs) > 2),
-            f"Both {_show(grid, names)} and {_show(grid, first_full)} look like headers. Set data.header to "
-            "the line of the names; all numbers below it are then data.",
+            f"Both {_show(grid, names)} and {_show(grid, first_full)} look like headers. "
+            "Set data.header to the line of the names; all numbers below it are then data.",
         )
         return names
     if ordered and len(signs) > 1:
@@ -148,7 +136,7 @@ def _distinct(grid: Grid, row: int, in_table: np.ndarray) -> tuple[int, int]:
 
 
 def _signs_of_header(grid: Grid, row: int, numeric: np.ndarray) -> tuple[bool, set[str]]:
-    """Whether a row's numbers rise or fall throughout, and the ways in which it is unlike the next rows."""
+    """Whether a row's numbers rise or fall throughout, and how it is unlike the next rows."""
     columns = np.flatnonzero(numeric & np.isfinite(grid.numbers[row]))[:2000]
     block = grid.numbers[row : row + 501, columns]
     block = block[np.isfinite(block).any(1)]
@@ -171,7 +159,8 @@ def _signs_of_header(grid: Grid, row: int, numeric: np.ndarray) -> tuple[bool, s
             and 10 * holds[1:].sum() < len(block)
         }
         if len(block) > 3:
-            low, high = np.fmin.reduce(block[1:]), np.fmax.reduce(block[1:])
+            low = np.fmin.reduce(block[1:])
+            high = np.fmax.reduce(block[1:])
             if (np.abs(block[0] - (low + high) / 2) > 4 * (high - low)).mean() > 0.5:
                 signs.add("far")
     if ordered[0] and (grid.kinds[row, numeric] == WORD).any():
@@ -224,8 +213,9 @@ def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
             else "data.header if the table starts later"
         )
         raise InputError(
-            f"Split at {grid.separator!r}, {_show(grid, row)} has {grid.widths[row]} cells, but line "
-            f"{grid.lines[witness]} has {width}. Mend the line, or set data.separator, or {other}."
+            f"Split at {grid.separator!r}, {_show(grid, row)} has {grid.widths[row]} cells, "
+            f"but line {grid.lines[witness]} has {width}. "
+            f"Mend the line, or set data.separator, or {other}."
         )
     return width
 
@@ -233,3 +223,22 @@ def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
 def _show(grid: Grid, row: int) -> str:
     text = (grid.separator or ",").join(grid.cells(row)[:40]).rstrip(grid.separator or ",")
     return f"line {grid.lines[row]} ({quote(text)})"
+
+
+def _is_footnote(grid: Grid, row: int, numeric: np.ndarray, first_full: int) -> bool:
+    """Whether a row is one cell of prose, in a numeric column or on a short line."""
+    words = grid.kinds[row] == WORD
+    if words.sum() != 1 or (grid.kinds[row] == NUMBER).any():
+        return False
+    return words[numeric].any() or grid.widths[row] < grid.widths[first_full % len(grid.rows)]
+
+
+def _header_notes(grid: Grid, names: int | None, data: np.ndarray, first_full: int) -> list[str]:
+    """What was assumed about a header that the user did not name."""
+    if names is None and len(data):
+        line = grid.lines[data[0]]
+        return [f"Found no header, so line {line} is data; data.header=true makes it names."]
+    if names == first_full:
+        line = grid.lines[first_full]
+        return [f"Took the numbers on line {line} as names; data.header=false makes them data."]
+    return []

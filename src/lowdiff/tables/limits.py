@@ -18,6 +18,7 @@ BLOCK_CELLS = 2**18
 
 
 def check_size(rows: int, columns: int, text: bool = False) -> None:
+    """Refuse too many rows, columns or cells. The limits are lower for `text`."""
     for count, limit, what in (
         (rows, MAX_TEXT_ROWS if text else MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
@@ -30,10 +31,12 @@ def check_size(rows: int, columns: int, text: bool = False) -> None:
 
 
 def check_bytes(size: int, text: bool = False) -> None:
+    """Refuse a file whose unpacked `size` is too large. The limit is lower for `text`."""
     limit = MAX_TEXT_BYTES if text else MAX_BINARY_BYTES
     if size > limit:
         raise InputError(
-            f"The file holds at least {size:,} bytes unpacked; the limit is {limit:,}. {_advice(text)}"
+            f"The file holds at least {size:,} bytes unpacked; the limit is {limit:,}. "
+            + _advice(text)
         )
 
 
@@ -48,6 +51,7 @@ def _advice(text: bool) -> str:
 
 
 def import_extra(name: str) -> ModuleType:
+    """Import a module that only some formats need, or say how to install it."""
     try:
         return importlib.import_module(name)
     except ImportError:

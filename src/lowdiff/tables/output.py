@@ -57,7 +57,15 @@ def output(path: Path, overwrite: bool) -> Iterator[Path]:
 def write_rows(
     path: str | Path, batches: Iterable[np.ndarray], n: int, layout: Layout, overwrite: bool = False
 ) -> None:
-    """Write (b, D) batches, `n` rows in all, in the format that the extension names."""
+    """Write rows in the format that the extension names, a batch at a time.
+
+    Args:
+        path: A .csv, .tsv, .parquet or .npy file.
+        batches: Arrays (b, D).
+        n: The number of rows in all batches together.
+        layout: The columns' names and units, and the shape of a row.
+        overwrite: Whether to replace a file that exists.
+    """
     path = Path(path)
     suffix = path.suffix.lower()
     with output(path, overwrite) as scratch:
@@ -72,7 +80,8 @@ def write_rows(
 
 def _counted(batches: Iterable[np.ndarray], n: int, width: int) -> Iterator[np.ndarray]:
     """At least one batch, all of one float type, which must come to (n, width)."""
-    count, dtype = 0, None
+    count = 0
+    dtype = None
     for batch in map(np.asarray, batches):
         require(
             batch.shape[1:] == (width,),
@@ -113,7 +122,8 @@ def _write_text(path: Path, batches: Iterator[np.ndarray], layout: Layout, separ
 
 
 def _write_parquet(path: Path, batches: Iterator[np.ndarray], layout: Layout) -> None:
-    arrow, parquet = import_extra("pyarrow"), import_extra("pyarrow.parquet")
+    arrow = import_extra("pyarrow")
+    parquet = import_extra("pyarrow.parquet")
     first = next(batches)
     names = layout.names or default_names(first.shape[1])
     schema = arrow.schema(

@@ -23,7 +23,7 @@ class Sheet:
     Attributes:
         numbers: (n, C), NaN where a cell is no number.
         shape: The shape of one row.
-        words: (n, C) mask of the cells that are neither numbers nor gaps; None for a plain array.
+        words: (n, C) mask of the cells that are neither numbers nor missing; None for a plain array.
         text: The text of the cell in a row and a column.
         owned: Whether `numbers` is ours to overwrite, and not the caller's array.
         grid, parts: For a text file or a workbook, all its cells and where the table lies in them.
@@ -65,7 +65,7 @@ def from_grid(grid: Grid, parts: Parts, notes: list[str]) -> Sheet:
     used = np.flatnonzero((grid.kinds != EMPTY)[rows].any(0))
     width = int(used.max(initial=-1)) + 1
     if parts.names is None and grid.separator and len(rows):
-        width = max(width, int(grid.widths[rows].min()))  # the last columns may be all gaps
+        width = max(width, int(grid.widths[rows].min()))  # the last columns may be all missing
     names, units = (
         None if row is None else [unprotect(cell) for cell in grid.cells(row)[:width]]
         for row in (parts.names, parts.units)

@@ -47,7 +47,7 @@ class Table:
     """The numbers of a table.
 
     Attributes:
-        values: (n, D), with NaN for gaps. It may share memory with an array that was passed in.
+        values: (n, D), with NaN for missing values. It may share memory with an array that was passed in.
         layout: The columns' names and units, and the shape of a row.
         aside: The columns that were set aside, each (n,), as float64 or str.
         notes: Sentences that say what was left out or assumed.
@@ -74,8 +74,8 @@ def read_table(
 
     Args:
         source: A path, an array, a nested list, a tensor or a data frame.
-        columns: The columns to use, in this order; by default all that hold measurements. Columns go by
-            name or, where they have none, by position from 0.
+        columns: The columns to use, in this order; by default all that hold measurements.
+            Columns go by name or, where they have none, by position from 0.
         exclude: Columns to leave out.
         aside: Columns to return apart from the values, such as labels and groups.
         header: "auto", whether the file has a header, or the header's line.
@@ -115,9 +115,9 @@ def read_table(
             counts = count_numbers(sheet, usable)
             kept = without(counts[kept] == 0, "columns with numbers only in those rows")
         rows = np.flatnonzero(usable)
-        if gaps := len(rows) * len(kept) - int(counts[kept].sum()):
+        if missing := len(rows) * len(kept) - int(counts[kept].sum()):
             notes.append(
-                f"Gaps: {gaps:,} of {len(rows) * len(kept):,} cells. Rows with gaps are used."
+                f"Gaps: {missing:,} of {len(rows) * len(kept):,} cells. Rows with gaps are used."
             )
 
         labels = take_aside(sheet, set_aside, rows)
@@ -150,7 +150,7 @@ def _usable_rows(sheet: Sheet, columns: np.ndarray, notes: list[str]) -> np.ndar
 
 
 def _compact(sheet: Sheet, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """These rows and columns, moved to the front of the sheet's own memory where that is allowed."""
+    """These rows and columns, moved to the front of the sheet's memory if that is ours."""
     shape = len(rows), len(columns)
     if sheet.owned and sheet.numbers.flags.c_contiguous:
         values = sheet.numbers.reshape(-1)[: math.prod(shape)].reshape(shape)
