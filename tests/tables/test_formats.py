@@ -177,3 +177,18 @@ print({"pandas", "pyarrow", "openpyxl", "torch"} & set(sys.modules))
         subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
         == "set()\n"
     )
+
+
+def test_a_styled_empty_cell_costs_nothing(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [list("abcd"), *np.tile(ROWS, (25, 1)).tolist()]:
+        book.active.append(row)
+    for far in ("XFD1", "A20000"):
+        book.active[far].number_format = "0.00"
+    book.save(tmp_path / "book.xlsx")
+    tracemalloc.start()
+    table = read_table(tmp_path / "book.xlsx")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert table.values.shape == (200, 4)
+    assert peak < 5e6

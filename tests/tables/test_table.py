@@ -239,3 +239,69 @@ def test_any_file_gives_finite_numbers_or_a_message(read, rows, separator, heade
         assert np.isfinite(table.values).any(0).all()
         assert np.isfinite(table.values).any(1).all()
         assert table.layout.shape == [table.values.shape[1]]
+
+
+def named(rows, first=0):
+    return [[f"s{i}", *row] for i, row in enumerate(rows, first)]
+
+
+TOP, BOTTOM = NOISE[:15], NOISE[15:]
+SUMMARIES = {
+    "mean and SD": [*named(NOISE), ["Mean", *NOISE.mean(0)], ["SD", *NOISE.std(0, ddof=1)]],
+    "SD alone, rounded": [*named(NOISE), ["Std. dev.", *NOISE.std(0, ddof=1).round(2)]],
+    "unknown beside known": [*named(NOISE), ["CV (%)", *[7] * 6], ["Max", *NOISE.max(0)]],
+    "on top": [["Median", *np.median(NOISE, 0)], *named(NOISE)],
+    "subtotals": [
+        *named(TOP),
+        ["Subtotal", *TOP.sum(0)],
+        *named(BOTTOM, 15),
+        ["Subtotal", *BOTTOM.sum(0)],
+        ["Grand Total", *NOISE.sum(0)],
+    ],
+    "means of groups": [
+        *named(TOP),
+        ["East Average", *TOP.mean(0)],
+        *named(BOTTOM, 15),
+        ["West Average", *BOTTOM.mean(0)],
+    ],
+    "sums under any label": [
+        *named(TOP),
+        ["East", *TOP.sum(0)],
+        *named(BOTTOM, 15),
+        ["", *BOTTOM.sum(0)],
+        ["World", *NOISE.sum(0)],
+    ],
+}
+
+
+@pytest.mark.parametrize("case", SUMMARIES)
+def test_summary_rows_are_left_out_and_named(read, case):
+    rows = SUMMARIES[case]
+    table = read(lines([["name", *"abcdef"], *rows]))
+    assert np.array_equal(table.values, NOISE)
+    for line, row in enumerate(rows, 2):
+        assert (f"line {line} " in table.notes[0]) != row[0].startswith("s")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["Good", "Average", "Poor"] * 10, ["Y", "N"] * 15, [*"ABCDEFGHIJKLM", "SD", "Max"] * 2],
+)
+def test_labels_that_only_sound_like_summaries_are_data(read, labels):
+    rows = [[label, *row] for label, row in zip(labels, NOISE, strict=True)]
+    table = read(lines([["name", *"abcdef"], *rows, ["Total", *NOISE.sum(0)]]))
+    assert np.array_equal(table.values, NOISE)
+
+
+def test_a_point_before_three_digits_is_in_doubt_unless_commas_separate(read):
+    text = "a\tb\n992\t1.008\n1.091\t984\n"
+    with pytest.raises(InputError, match=r"'1\.008' in line 2.*data\.decimal"):
+        read(text)
+    assert read(text, decimal="comma").values.tolist() == [[992, 1008], [1091, 984]]
+    assert read(text.replace("\t", ",")).values[0, 1] == 1.008
+
+
+@pytest.mark.parametrize("first", ["x", "7"])
+def test_an_empty_group_is_refused(read, first):
+    with pytest.raises(InputError, match=r"data\.group: line 3, column 'g' is empty"):
+        read(f"g,a,b\n{first},1.5,2.5\n,0.5,4.5\n", group="g")

@@ -2,7 +2,7 @@
 
   lowdiff-sample run=DIR n=1000 out=rows.csv
   lowdiff-sample run=DIR n=1000 out=rows.npy seed=1 sampler=euler schedule.eta=0.01
-  lowdiff-sample run=DIR n=100 out=sevens.npy y=7              a conditional model; y.NAME=VALUE for several
+  lowdiff-sample run=DIR n=100 out=sevens.npy y=7    a conditional model; y.NAME=VALUE for several
   lowdiff-sample run=DIR n=100 out=best.csv reward=goals.profit strength=2
 
 reward names a function of yours, as module.function, from rows (n, D) to rewards (n,).
@@ -22,16 +22,15 @@ from lowdiff.errors import InputError
 def main(argv: Sequence[str] | None = None) -> None:
     with command("lowdiff-sample"):
         arguments = Arguments(__doc__, argv)
-        run, out = (
-            Path(arguments.text("run", "outputs/my-run")),
-            Path(arguments.text("out", "rows.csv")),
-        )
-        n, seed = arguments.number("n", 1000), arguments.number("seed", None)
-        overwrite, y = arguments.flag("overwrite"), arguments.labels()
-        reward, strength = (
-            _function(arguments.text("reward")),
-            arguments.number("strength", 1.0, float),
-        )
+        run = Path(arguments.text("run", "outputs/my-run"))
+        out = Path(arguments.text("out", "rows.csv"))
+        overwrite = arguments.flag("overwrite")
+        n = arguments.number("n", 1000)
+        seed = arguments.number("seed", None)
+        y = arguments.labels()
+        reward = _function(arguments.text("reward"))
+        strength = arguments.number("strength", 1.0, float)
+
         from lowdiff.api import load
         from lowdiff.errors import require_disk
         from lowdiff.tables import check_output, write_rows

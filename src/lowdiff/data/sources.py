@@ -16,7 +16,7 @@ from lowdiff.linalg import random_basis
 from lowdiff.parts import Part
 from lowdiff.preprocessing.labels import as_labels
 from lowdiff.rng import stream
-from lowdiff.tables import Layout, read_table
+from lowdiff.tables import Layout, as_label_column, read_table
 
 Names = list[str | int] | str | int | None
 
@@ -107,14 +107,23 @@ class File(Source):
 
     def load(self) -> Dataset:
         require(self.source is not None, "data=file needs data.path=FILE.")
-        aside = list(dict.fromkeys([*self.condition, *_listed(self.group)]))
-        table = read_table(self.source, aside=aside, **self.reading)  # type: ignore[arg-type]
-        columns = dict(zip(aside, table.aside.values(), strict=True))
-        named = {str(name): columns[name] for name in self.condition} | self.y
+        table = read_table(
+            self.source,
+            aside=self.condition,
+            classes=self.classes,
+            group=self.group,
+            **self.reading,  # type: ignore[arg-type]
+        )
+        for name in map(str, [*self.condition, *_listed(self.group)]):
+            require(name in table.aside, f"{name} holds lists, so it cannot be a label or a group.")
+        named = {str(name): table.aside[str(name)] for name in self.condition}
+        for name, column in self.y.items():
+            given = as_label_column(column)
+            named[name] = given[table.used] if given.shape == table.used.shape else given
         classes = None if self.classes is None else [str(name) for name in _listed(self.classes)]
         labels = as_labels(named, len(table.values), classes)
         rows = torch.from_numpy(np.require(table.values, requirements=["C", "W"]))
-        groups = None if self.group is None else columns[self.group]
+        groups = None if self.group is None else table.aside[str(self.group)]
         data = Dataset(
             rows, table.layout, self.normalize, labels, self.hold_out, groups, table.notes
         )

@@ -35,7 +35,7 @@ def as_labels(
         )
         numeric = values.dtype.kind in "fiu"
         text = _spelt(values)
-        gaps = ~np.isfinite(values) if numeric else np.isin(text, ["", "nan", "None", "<NA>"])
+        gaps = ~np.isfinite(values) if numeric else text == ""
         require(not gaps.any(), f"The condition {name} is missing in data row {gaps.argmax() + 1}.")
         count = len(np.unique(text))
         few = numeric and count <= FEW_VALUES and (values % 1 == 0).all()

@@ -2,15 +2,19 @@
 
 A module imports only from the rows below it:
 
-table, fillable   the rows to train on; a model's columns, and the way back to the user's table
-formats, output   a path or an object as a sheet; files that are written
+fillable          a table in a model's columns, and the way back to the user's table
+copies            a source as an array, a data frame or a file, with some cells changed
+output            files of rows
+table             the rows and columns to train on
+formats           a path or an object as a sheet
 columns           a sheet's columns by name and by kind
 sheet             the data rows of any source
 header            where the names, the units and the data lie in a grid
-grid              the cells of a text file or a workbook
+grid, workbook    the cells of a text file or a workbook
 cells, limits     the text of one cell; what is too large to read
 """
 
+from lowdiff.tables.columns import as_label_column, is_missing
 from lowdiff.tables.fillable import Fillable, read_for_filling
 from lowdiff.tables.output import check_output, write_rows
 from lowdiff.tables.table import Layout, Table, read_table
@@ -19,7 +23,9 @@ __all__ = [
     "Fillable",
     "Layout",
     "Table",
+    "as_label_column",
     "check_output",
+    "is_missing",
     "read_for_filling",
     "read_table",
     "write_rows",

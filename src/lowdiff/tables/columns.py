@@ -29,32 +29,32 @@ _IDENTIFIER = re.compile(
 
 
 def locate(sheet: Sheet, selection: Selection, key: str) -> dict[str, int]:
-    """The position of each selected column, under the name by which it was selected."""
-    if selection is None:
-        return {}
-    wanted = (
-        list(selection)
-        if isinstance(selection, Iterable) and not isinstance(selection, str)
-        else [selection]
-    )
-    names = sheet.names or [
-        str(position) for position in range(sheet.numbers.shape[1] if wanted else 0)
-    ]
+    """The position of each selected column, under the name by which it was selected.
+
+    Args:
+        sheet: The table.
+        selection: Names or, where there are none, positions. A list column stands for its entries.
+        key: The setting that a message blames.
+    """
+    wanted = selected(selection)
+    names = sheet.names or [str(position) for position in range(sheet.width if wanted else 0)]
     positions = {name: position for position, name in enumerate(names)}
-    for name in (name for name in map(str, wanted) if name not in positions):
-        if not sheet.names:
-            raise InputError(
-                f"{key} names {quote(name)}, but the columns have no names: "
-                f"give positions from 0 to {len(names) - 1}."
-            )
-        near = difflib.get_close_matches(name, names[:5000])
-        hint = (
-            f"Did you mean {' or '.join(map(quote, near))}?"
-            if near
-            else f"There are {listing(map(quote, names))}."
-        )
-        raise InputError(f"{key} names {quote(name)}, which is not a column. {hint}")
-    return {name: positions[name] for name in map(str, wanted)}
+    found = {}
+    for name in wanted:
+        if name in sheet.lists:
+            found |= {names[position]: position for position in sheet.lists[name]}
+        elif name in positions:
+            found[name] = positions[name]
+        else:
+            raise InputError(f"{key} names {quote(name)}, {_unknown(sheet, name)}")
+    return found
+
+
+def selected(selection: Selection) -> list[str]:
+    """One name or position, several or None, as a list of text."""
+    if isinstance(selection, Iterable) and not isinstance(selection, str):
+        return [str(name) for name in selection]
+    return [] if selection is None else [str(selection)]
 
 
 def candidates(
@@ -62,13 +62,13 @@ def candidates(
 ) -> np.ndarray:
     """The positions of the columns that the user's settings leave, in the order asked for."""
     chosen = np.array(list(locate(sheet, columns, "data.columns").values()), dtype=int)
-    chosen = np.arange(sheet.numbers.shape[1]) if columns is None else chosen
+    chosen = np.arange(sheet.width) if columns is None else chosen
     return chosen[~np.isin(chosen, [*locate(sheet, exclude, "data.exclude").values(), *aside])]
 
 
 def count_numbers(sheet: Sheet, rows: np.ndarray | None = None) -> np.ndarray:
     """The count of numbers in each column, over the rows of a mask or over all."""
-    counts = np.zeros(sheet.numbers.shape[1], dtype=int)
+    counts = np.zeros(sheet.width, dtype=int)
     for block in blocks(*sheet.numbers.shape):
         present = ~np.isnan(sheet.numbers[block])
         counts += (present if rows is None else present[rows[block]]).sum(0)
@@ -120,9 +120,9 @@ def is_row_number(sheet: Sheet, columns: np.ndarray) -> np.ndarray:
     return found
 
 
-def check_cells(sheet: Sheet, columns: np.ndarray) -> None:
-    """Refuse the first word or infinite value in these columns."""
-    chosen = np.isin(np.arange(sheet.numbers.shape[1]), columns)
+def check_cells(sheet: Sheet, columns: np.ndarray, optional: bool = False) -> None:
+    """Refuse the first word or infinite value in these columns. `optional` ones can be excluded."""
+    chosen = np.isin(np.arange(sheet.width), columns)
     for block in blocks(*sheet.numbers.shape):
         wrong = np.isinf(sheet.numbers[block])
         if sheet.words is not None:
@@ -130,16 +130,30 @@ def check_cells(sheet: Sheet, columns: np.ndarray) -> None:
         wrong &= chosen
         if wrong.any():
             row, column = np.argwhere(wrong)[0]
-            raise InputError(_complaint(sheet, block.start + row, column))
+            raise InputError(_complaint(sheet, block.start + row, column, optional))
 
 
-def take_aside(sheet: Sheet, aside: dict[str, int], rows: np.ndarray) -> dict[str, np.ndarray]:
-    """Each column as float64, or as str if it holds labels: words, perhaps among whole numbers."""
+def take_aside(
+    sheet: Sheet, aside: dict[str, int], rows: np.ndarray, classes: Selection = ()
+) -> dict[str, np.ndarray]:
+    """Columns of labels: float64 with NaN for a missing one, or text with "" for an empty cell.
+
+    A column is text if it holds mostly words, words among whole numbers, or no numbers. There, None
+    and NA are labels like any other.
+
+    Args:
+        sheet: The table.
+        aside: The position of each column, by name.
+        rows: The rows to take.
+        classes: The columns in which None and NA are labels even among numbers.
+    """
     taken = {}
     for name, column in aside.items():
         numbers = sheet.numbers[:, column].astype(float)
-        words = 0 if sheet.words is None else sheet.words[:, column].sum()
         present = numbers[~np.isnan(numbers)]
+        words = 0 if sheet.words is None else sheet.words[:, column].sum()
+        if name in selected(classes) or not len(present):
+            words = sum(bool(sheet.text(row, column)) for row in np.flatnonzero(np.isnan(numbers)))
         if words > len(present) or (words and (present == present.round()).all()):
             taken[name] = np.array([sheet.text(row, column) for row in rows], dtype=str)
         else:
@@ -148,20 +162,48 @@ def take_aside(sheet: Sheet, aside: dict[str, int], rows: np.ndarray) -> dict[st
     return taken
 
 
-def _complaint(sheet: Sheet, row: int, column: int) -> str:
+def as_label_column(column: object) -> np.ndarray:
+    """Labels in memory as `take_aside` gives them. None, NaN, pd.NA and masked ones are missing."""
+    import pandas as pd
+
+    if hasattr(column, "detach"):
+        column = column.detach().cpu().numpy()
+    if np.ndim(column) != 1:  # type: ignore[arg-type]
+        return np.asarray(column)
+    series = pd.Series(column).astype(object)
+    missing = series.isna().to_numpy()
+    if series[~missing].infer_objects().dtype.kind in "fiu":
+        return series.mask(missing, np.nan).infer_objects().to_numpy()
+    return np.where(missing, "", [str(label) for label in series])
+
+
+def is_missing(labels: np.ndarray) -> np.ndarray:
+    """A mask of the missing labels in a column from `take_aside` or `as_label_column`."""
+    return labels == "" if labels.dtype.kind == "U" else np.isnan(labels)
+
+
+def _unknown(sheet: Sheet, name: str) -> str:
+    if not sheet.names:
+        return f"but the columns have no names: give positions from 0 to {sheet.width - 1}."
+    if near := difflib.get_close_matches(name, sheet.names[:5000]):
+        return f"which is not a column. Did you mean {' or '.join(map(quote, near))}?"
+    return f"which is not a column. There are {listing(map(quote, sheet.names))}."
+
+
+def _complaint(sheet: Sheet, row: int, column: int, optional: bool) -> str:
     place = sheet.place(row, column)
+    cure = "Make it a plain number or leave it empty"
+    cure += ", or put the column in data.exclude." if optional else "."
     if np.isinf(sheet.numbers[row, column]):
-        return (
-            f"The value in {place} is infinite. "
-            "Make it a number or a gap, or put the column in data.exclude."
-        )
+        return f"The value in {place} is infinite. {cure}"
     cell = sheet.text(row, column)
-    cure = "Make it a plain number or a gap, or put the column in data.exclude."
-    if is_number(cell):
-        cure = (
-            "It has another decimal mark than the rest: "
-            "use one mark throughout, or set data.decimal."
+    for entries in (entries for entries in sheet.lists.values() if column in entries):
+        return (
+            f"{quote(cell)} in {place} is not a list of {len(entries):,} numbers, as the rest are."
         )
+    if is_number(cell):
+        cure = "It has another decimal mark than the rest: use one mark throughout, "
+        cure += "or set data.decimal."
     elif sheet.grid and row < 50 and not np.isfinite(sheet.numbers[row]).any():
         cure += " If this line holds the names, set data.header to its number."
     elif sheet.grid and row == 0 and not sheet.names:

@@ -3,11 +3,10 @@
 import math
 import os
 import pickle
-import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,15 @@ import numpy as np
 
 from lowdiff.errors import InputError, require
 from lowdiff.tables.cells import listing
-from lowdiff.tables.grid import SEPARATORS, Grid, from_values, read_grid
+from lowdiff.tables.grid import SEPARATORS, from_values, read_bytes, read_grid
 from lowdiff.tables.header import find_parts, line_with
 from lowdiff.tables.limits import check_bytes, check_size, import_extra
 from lowdiff.tables.sheet import Sheet, from_frame, from_grid
+from lowdiff.tables.workbook import Workbook
 
 TEXT_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 FORMATS = (*TEXT_FORMATS, ".parquet", ".xlsx", ".npy", ".npz", ".pt")
+_EXTRAS = {".parquet": "pyarrow.parquet", ".xlsx": "openpyxl"}
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
@@ -57,24 +58,30 @@ class Options:
 
 
 @contextmanager
-def open_sheet(source: object, options: Options, names: list[str] | None = None) -> Iterator[Sheet]:
+def open_sheet(
+    source: object, options: Options, names: list[str] | None = None, keep: bool = False
+) -> Iterator[Sheet]:
     """Yield the source's sheet, and put its path before the message of any refusal in the block.
 
-    If the columns' `names` are known, the line that holds them is the header.
+    Args:
+        source: A path, an array, a nested list, a tensor or a data frame.
+        options: How to open it.
+        names: The columns' names, if they are known. The line that holds them is the header.
+        keep: Whether to keep the bytes of a text file, to write a filled copy from.
     """
     if not isinstance(source, str | os.PathLike):
         yield _from_object(source, options, owned=False)
         return
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown user)
     try:
-        yield _from_file(path, options, names)
+        yield _from_file(path, options, names, keep)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _from_file(path: Path, options: Options, names: list[str] | None) -> Sheet:
+def _from_file(path: Path, options: Options, names: list[str] | None, keep: bool) -> Sheet:
     suffix = next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), "")
-    notes: list[str] = []
+    content = workbook = None
     with _library_errors(suffix):
         require(
             path.is_file(),
@@ -86,17 +93,23 @@ def _from_file(path: Path, options: Options, names: list[str] | None) -> Sheet:
             options.key is None or suffix in (".xlsx", ".npz", ".pt"),
             "data.key is only for .xlsx, .npz and .pt files.",
         )
+        if suffix in _EXTRAS:
+            import_extra(_EXTRAS[suffix])
         if suffix == ".parquet":
             return _read_parquet(path, options.decimal)
         if suffix in TEXT_FORMATS:
             grid = read_grid(path, options.separator, options.decimal)
+            content = read_bytes(path) if keep else None
         elif suffix == ".xlsx":
-            grid = _read_workbook(path, options, notes)
+            _check_archive(path, text=True)
+            workbook = Workbook.read(path, options.key)
+            grid = from_values(workbook.rows, options.decimal, first_line=1)
         else:
             load = {".npy": _load_npy, ".npz": _load_npz, ".pt": _load_pt}[suffix]
             return _from_object(load(path, options.key), options, owned=True)
     header = line_with(grid, names) if names and options.header is None else options.header
-    return from_grid(grid, find_parts(grid, header), notes)
+    sheet = from_grid(grid, find_parts(grid, header), workbook.notes if workbook else [])
+    return replace(sheet, content=content, suffix=suffix.removesuffix(".gz"), workbook=workbook)
 
 
 @contextmanager
@@ -166,34 +179,6 @@ def _load_pt(path: Path, key: str | None) -> object:
     return tensors[_pick(tensors, key, "tensors")]
 
 
-def _read_workbook(path: Path, options: Options, notes: list[str]) -> Grid:
-    openpyxl = import_extra("openpyxl")
-    _check_archive(path, text=True)
-    rows: list[tuple[object, ...]] = []
-    with (
-        warnings.catch_warnings(action="ignore"),  # about styles and other things that hold no data
-        path.open("rb") as file,
-        closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
-    ):
-        titles = [page.title for page in book.worksheets]
-        title = _pick(titles, options.key or titles[0], "sheets")
-        if options.key is None and len(titles) > 1:
-            notes.append(
-                f"Read the sheet {title!r}; data.key picks one of {listing(map(repr, titles[1:]))}."
-            )
-        book[title].reset_dimensions()  # some programs state a wrong size
-        width = 0
-        for row in book[title].iter_rows(values_only=True):
-            rows.append(row)
-            width = max(width, len(row))
-            check_size(len(rows), width, text=True)
-    while rows and all(cell is None for cell in rows[-1]):
-        rows.pop()
-    return from_values(
-        [(*row, *[None] * (width - len(row))) for row in rows], options.decimal, first_line=1
-    )
-
-
 def _check_archive(path: Path, text: bool = False) -> None:
     with zipfile.ZipFile(path) as archive:
         check_bytes(sum(member.file_size for member in archive.infolist()), text)
@@ -209,6 +194,8 @@ def _pick(names: Iterable[str], key: str | None, what: str) -> str:
 
 
 def _read_parquet(path: Path, decimal: str | None) -> Sheet:
+    from pandas import ArrowDtype
+
     with import_extra("pyarrow.parquet").ParquetFile(path) as file:
         about = file.metadata
         check_size(about.num_rows, about.num_columns)
@@ -219,5 +206,10 @@ def _read_parquet(path: Path, decimal: str | None) -> Sheet:
     units = {
         field.name: (field.metadata or {}).get(b"unit", b"").decode() for field in table.schema
     }
-    frame = table.to_pandas()
-    return from_frame(frame, decimal, [units.get(str(name), "") for name in frame.columns])
+    # As floats, which is NumPy's way with a missing value, long integers would lose digits.
+    is_integer = import_extra("pyarrow").types.is_integer
+    frame = table.to_pandas(
+        types_mapper=lambda kind: ArrowDtype(kind) if is_integer(kind) else None
+    )
+    sheet = from_frame(frame, decimal, [units.get(str(name), "") for name in frame.columns])
+    return replace(sheet, arrow=table)

@@ -2,8 +2,9 @@
 
 import csv
 import gzip
+import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,7 +16,7 @@ import numpy as np
 
 from lowdiff.errors import InputError
 from lowdiff.tables import limits
-from lowdiff.tables.cells import MISSING_MARKERS, JOINT, find_decimal, is_number, parse_number
+from lowdiff.tables.cells import JOINT, MISSING_MARKERS, find_decimal, is_number, parse_number
 
 EMPTY, MISSING, NUMBER, WORD = range(4)
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
@@ -133,8 +134,32 @@ def read_grid(path: Path, separator: str | None, decimal: str | None) -> Grid:
     except UnicodeDecodeError:
         raise InputError(NOT_UTF8) from None
     places = (f"line {line}" for line in lines)
-    decimal = decimal or find_decimal(zip(places, rows, strict=True), doubt_points=separator == ";")
+    decimal = decimal or find_decimal(zip(places, rows, strict=True), doubt_points=separator != ",")
     return from_text(rows, lines, decimal, separator)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The unpacked content of a text file."""
+    content = path.read_bytes()
+    return gzip.decompress(content) if path.suffix.lower() == ".gz" else content
+
+
+def replace_cells(line: str, separator: str, texts: Mapping[int, str]) -> str:
+    """A row as a file has it, with new texts in some cells. Quotes and spaces elsewhere stay.
+
+    Args:
+        line: The row without its line end.
+        separator: What the file was split at.
+        texts: The new text for each position, from 0.
+    """
+    mark = re.escape(separator)
+    comment = "# " if separator == " " and line.startswith("# ") else ""
+    cell = rf'{mark}( *)("(?:[^"]|"")*"|[^{mark}]*)'
+    cells = re.findall(cell, separator + line.removeprefix(comment))
+    cells += [("", "")] * (max(texts) + 1 - len(cells))
+    for position, text in texts.items():
+        cells[position] = cells[position][0], f'"{text}"' if separator in text else text
+    return comment + separator.join(map("".join, cells))
 
 
 def _open(path: Path) -> IO[str]:

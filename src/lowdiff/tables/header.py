@@ -1,7 +1,10 @@
 """The parts of a grid: titles, the header, units, the data and what follows them."""
 
 import re
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +12,26 @@ from lowdiff.errors import InputError, require
 from lowdiff.tables.cells import listing, quote, unprotect
 from lowdiff.tables.grid import EMPTY, NUMBER, WORD, Grid
 
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+# The labels of summary rows, and what such a row holds of each column.
+_STATISTICS: dict[str, Callable[..., np.ndarray]] = {
+    "(grand |sub-? ?)?totals?|sums?|summe|gesamt": np.nansum,
+    "(grand )?(means?|averages?)|avg|mittelwert": np.nanmean,
+    "medians?": np.nanmedian,
+    r"s\.?d|std?\.? ?(dev)?|standard deviation": partial(np.nanstd, ddof=1),
+    r"sd|std|st\.? ?dev\.?p?": np.nanstd,
+    "var(iance)?": partial(np.nanvar, ddof=1),
+    r"sem?|std?\.? ?err(or)?|standard error": lambda block, axis: (
+        np.nanstd(block, axis, ddof=1) / np.sqrt(np.isfinite(block).sum(axis))
+    ),
+    "min(imum)?": np.nanmin,
+    "max(imum)?": np.nanmax,
+    "count|n": lambda block, axis: np.isfinite(block).sum(axis),
+}
+_ANY = "|".join([*_STATISTICS, r"cv|rsd|range|iqr|q[13]|\d\d?%"])
+_SUMMARY = re.compile(rf"(?:{_ANY})(?: ?\(.*\))?[.:]?", re.IGNORECASE)
+_MENTION = re.compile(rf"(?<![\w-])(?:{_ANY})(?![\w-])", re.IGNORECASE)
+_PLAIN = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_CERTAIN = re.compile(r"(grand |sub-? ?)totals?\b.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -44,21 +66,27 @@ def find_parts(grid: Grid, header: bool | int | None) -> Parts:
     units = captions[0] if captions and names is not None else None
     start = captions[-1] + 1 if captions else top
 
+    summary = _find_summaries(grid, np.flatnonzero(used[start:]) + start)
     stop = len(used)
-    for row in np.flatnonzero(used[start:])[:0:-1][:50] + start:
-        if not _is_footnote(grid, row, numeric, first_full) and not _is_summary(grid, start, row):
+    for row in np.flatnonzero(used[start:])[:0:-1] + start:
+        if not _is_footnote(grid, row, numeric, first_full) and not summary[row]:
             break
         stop = row
 
-    width = _check_widths(grid, names, np.flatnonzero(used[start:stop]) + start)
-    data = np.flatnonzero((used | (grid.widths >= max(width, 2)))[start:stop]) + start
+    width = _check_widths(grid, names, np.flatnonzero((used & ~summary)[start:stop]) + start)
+    in_table = (used | (grid.widths >= max(width, 2))) & ~summary
+    data = np.flatnonzero(in_table[start:stop]) + start
 
     notes = _header_notes(grid, names, data, first_full) if header is None else []
     if units is not None:
         notes.append(f"Took {_show(grid, units)} as units.")
+    if totals := [_show(grid, row) for row in np.flatnonzero(summary)]:
+        notes.append(f"Left out as summaries of other rows: {listing(totals)}.")
     taken = [*data, *(row for row in (names, units) if row is not None)]
-    if skipped := [_show(grid, row) for row in np.setdiff1d(np.flatnonzero(used), taken)]:
-        notes.append(f"Left out as titles, totals or footnotes: {listing(skipped, 4)}.")
+    if skipped := [
+        _show(grid, row) for row in np.setdiff1d(np.flatnonzero(used & ~summary), taken)
+    ]:
+        notes.append(f"Left out as titles or footnotes: {listing(skipped, 4)}.")
     return Parts(names, units, data, notes)
 
 
@@ -177,23 +205,6 @@ def _is_caption(grid: Grid, row: int, numeric: np.ndarray, is_title: bool) -> bo
     return bool(words[numeric].any() and (numbers == 1).all())  # 1 is the unit of a pure number
 
 
-def _is_summary(grid: Grid, start: int, row: int) -> bool:
-    """Whether a row is labelled as a total or a mean, or holds the sums of the rows above."""
-    cells = grid.cells(row)
-    for column in np.flatnonzero(grid.kinds[row] == WORD).tolist():
-        if _SUMMARY.fullmatch(cells[column]):
-            return all(grid.cell(other, column) != cells[column] for other in range(start, row))
-    last = grid.numbers[row]
-    present = np.isfinite(last)
-    if row - start < 4 or np.count_nonzero(last[present]) < 3:
-        return False
-    above = grid.numbers[start:row]
-    with np.errstate(all="ignore"):
-        return np.allclose(
-            above.sum(0, where=np.isfinite(above))[present], last[present], rtol=1e-4, atol=0
-        )
-
-
 def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
     """The width of the table, which every row must have but for empty cells at its end."""
     extents = grid.kinds.shape[1] - (grid.kinds != EMPTY)[:, ::-1].argmax(1)
@@ -242,3 +253,112 @@ def _header_notes(grid: Grid, names: int | None, data: np.ndarray, first_full: i
         line = grid.lines[first_full]
         return [f"Took the numbers on line {line} as names; data.header=false makes them data."]
     return []
+
+
+def _find_summaries(grid: Grid, rows: np.ndarray) -> np.ndarray:
+    """A mask of the grid's rows, true for those among `rows` that summarise others.
+
+    A label alone is weak evidence, since SD is also a state and Average also a grade. So the
+    numbers must bear it out, unless it is a plain total or mean that occurs once, or it occurs once
+    and next to another summary.
+    """
+    summary = np.zeros(len(grid.rows), dtype=bool)
+    labels = _summary_labels(grid, rows)
+    labelled = np.sort([row for found in labels.values() for row in found])
+    others = np.setdiff1d(rows, labelled)
+    runs = np.searchsorted(labelled, others)  # the same for rows with no labelled one between
+    columns = np.flatnonzero((grid.kinds == NUMBER).any(0))[-32:]
+
+    def is_borne_out(row: int, label: str) -> bool:
+        """By the rows just above it or just below it or, at an end of the table, by all."""
+        at = int(others.searchsorted(row))
+        blocks = [others[_run(runs, i)] for i in (at - 1, at) if 0 <= i < len(others)]
+        blocks += [others] if len(blocks) == 1 else []
+        return any(
+            _holds_statistic(
+                grid.numbers[row, columns], label, grid.numbers[np.ix_(block, columns)]
+            )
+            for block in blocks
+            if len(block) > 1
+        )
+
+    for label, found in labels.items():
+        borne_out = [is_borne_out(row, label) for row in found[:20]]
+        plain = len(found) == 1 and len(others) and _PLAIN.fullmatch(label)
+        if plain or _CERTAIN.fullmatch(label) or 2 * sum(borne_out) > len(borne_out):
+            summary[found] = True
+
+    single = [
+        found[0] for label, found in labels.items() if _SUMMARY.fullmatch(label) and len(found) == 1
+    ]
+    for row in [*sorted(single), *sorted(single, reverse=True)]:
+        summary[row] = summary[max(row - 1, 0) : row + 2].any()
+
+    summary[_rows_of_sums(grid, rows, summary)] = True
+    return summary
+
+
+def _run(ordered: np.ndarray, i: int) -> slice:
+    """Where a sorted array has the value that it has at `i`."""
+    return slice(ordered.searchsorted(ordered[i]), ordered.searchsorted(ordered[i], "right"))
+
+
+def _summary_labels(grid: Grid, rows: np.ndarray) -> dict[str, list[int]]:
+    """The rows with each label that mentions a statistic, in the first columns that have words."""
+    labels: dict[str, dict[int, None]] = {}
+    words = (grid.kinds == WORD)[rows]
+    for column in np.flatnonzero(words.any(0))[:3].tolist():
+        for row in rows[words[:, column]].tolist():
+            cell = grid.cell(row, column)
+            if len(cell) <= 40 and _MENTION.search(cell):
+                labels.setdefault(cell, {})[row] = None
+    return {label: list(found) for label, found in labels.items()}
+
+
+def _holds_statistic(numbers: np.ndarray, label: str, block: np.ndarray) -> bool:
+    """Whether most of a row's `numbers` are, up to rounding, what its label says of a block."""
+    present = np.isfinite(numbers)
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # of empty columns
+        spread = np.nanstd(block, axis=0)
+        varied = present & (spread > 0)
+        for pattern, statistic in _STATISTICS.items():
+            if re.search(rf"\b(?:{pattern})\b", label, re.IGNORECASE):
+                close = np.abs(statistic(block, axis=0) - numbers) <= spread / 50
+                if 2 * (close & varied).sum() > varied.sum():
+                    return True
+    return False
+
+
+def _rows_of_sums(grid: Grid, rows: np.ndarray, summary: np.ndarray) -> list[int]:
+    """The rows, labelled or not, with the sums of all data above or of that since the last summary.
+
+    It takes four rows and three sums of several terms to rule out chance.
+    """
+    columns = np.flatnonzero((grid.kinds == NUMBER).any(0))[-32:]
+    found = []
+    # The sums, and the counts of their terms, over all data and since the last summary.
+    totals = np.zeros((2, 1, len(columns)))
+    terms = np.zeros_like(totals)
+    start = since = 0
+    while start < len(rows):
+        chunk = rows[start : start + 256]
+        numbers = grid.numbers[np.ix_(chunk, columns)]
+        present = np.isfinite(numbers)
+        added = np.where(present, numbers, 0)
+        with np.errstate(all="ignore"):
+            above = totals + added.cumsum(0) - added
+            counts = terms + (added != 0).cumsum(0) - (added != 0)
+            equal = (np.abs(above - added) <= 1e-4 * np.abs(added)) | ~present
+        enough = start + np.arange(len(chunk)) - np.array([[0], [since]]) >= 4
+        several = ((added != 0) & (counts > 1)).sum(2) >= 3
+        ends = (equal.all(2) & several & enough).any(0) | summary[chunk]
+        stop = int(ends.argmax()) if ends.any() else len(chunk)
+        with np.errstate(all="ignore"):
+            totals += added[:stop].sum(0)
+        terms += (added[:stop] != 0).sum(0)
+        start += stop
+        if ends.any():
+            found.append(int(chunk[stop]))
+            totals[1] = terms[1] = 0
+            start = since = start + 1
+    return found

@@ -21,11 +21,20 @@ DELIMITERS = {".csv": ",", ".tsv": "\t"}
 FORMATS = (*DELIMITERS, ".parquet", ".npy")
 
 
-def check_output(path: str | Path, overwrite: bool = False) -> None:
-    """Refuse a path that cannot be written, so that no long work is done for it."""
+def check_output(path: str | Path, overwrite: bool = False, workbook: bool = False) -> None:
+    """Refuse a path that cannot be written, so that no long work is done for it.
+
+    Args:
+        path: The file to write.
+        overwrite: Whether it may exist.
+        workbook: Whether it is one filled copy of a workbook, and so may be a workbook too.
+    """
     path = Path(path)
+    formats = (*FORMATS, ".xlsx") if workbook else FORMATS
+    aside = " Only one filled copy of a workbook can be .xlsx." * (path.suffix.lower() == ".xlsx")
     require(
-        path.suffix.lower() in FORMATS, f"{path}: The name must end in one of {', '.join(FORMATS)}."
+        path.suffix.lower() in formats,
+        f"{path}: The name must end in one of {', '.join(formats)}.{aside}",
     )
     require(path.parent.is_dir(), f"{path}: The folder {path.parent} does not exist.")
     require(
@@ -41,13 +50,13 @@ def check_output(path: str | Path, overwrite: bool = False) -> None:
 
 
 @contextmanager
-def output(path: Path, overwrite: bool) -> Iterator[Path]:
+def output(path: Path, overwrite: bool, workbook: bool = False) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` if the block succeeds."""
     try:
-        check_output(path, overwrite)
+        check_output(path, overwrite, workbook)
         with atomic(path) as scratch:
             yield scratch
-            check_output(path, overwrite)  # another program may have made the file meanwhile
+            check_output(path, overwrite, workbook)  # another program may have made it by now
     except OSError as error:
         raise InputError(
             f"{path}: The file cannot be written ({error.strerror or error})."

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from lowdiff.tables.cells import quote, unprotect
 from lowdiff.tables.grid import EMPTY, WORD, Grid, from_values
 from lowdiff.tables.header import Parts
 from lowdiff.tables.limits import check_size
+from lowdiff.tables.workbook import Workbook
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,20 @@ class Sheet:
     Attributes:
         numbers: (n, C), NaN where a cell is no number.
         shape: The shape of one row.
-        words: (n, C) mask of the cells that are neither numbers nor missing; None for a plain array.
-        text: The text of the cell in a row and a column.
+        names: A distinct name for each column, or None.
+        units: A unit for each column, or None.
+        words: (n, C) mask of the cells that are neither numbers nor missing; None for an array.
+        text: The text of the cell in a row and a column; "" where a frame or array has a number.
+        decimal: The decimal mark of that text.
         owned: Whether `numbers` is ours to overwrite, and not the caller's array.
+        notes: Sentences that say what was assumed.
         grid, parts: For a text file or a workbook, all its cells and where the table lies in them.
+        content: For a text file that is to be filled, its unpacked bytes.
+        suffix: For a text file or a workbook, its extension, without .gz.
+        workbook: For a workbook, the original.
         frame: For a data frame or a Parquet file, the original.
+        arrow: For a Parquet file, its Arrow table.
+        lists: For each column of lists in `frame`, by name, the columns that its entries became.
     """
 
     numbers: np.ndarray
@@ -36,21 +46,35 @@ class Sheet:
     units: list[str] | None = None
     words: np.ndarray | None = None
     text: Callable[[int, int], str] = lambda row, column: ""
+    decimal: str = "."
     owned: bool = True
     notes: list[str] = field(default_factory=list)
     grid: Grid | None = None
     parts: Parts | None = None
+    content: bytes | None = None
+    suffix: str = ""
+    workbook: Workbook | None = None
     frame: "DataFrame | None" = None
+    arrow: Any = None
+    lists: dict[str, range] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        """The number of columns, C."""
+        return self.numbers.shape[1]
 
     def row_label(self, row: int) -> str:
+        """A row as a message names it."""
         if self.grid and self.parts:
             return f"line {self.grid.lines[self.parts.data[row]]}"
         return f"row {row}"
 
     def column_label(self, column: int) -> str:
+        """A column as a message names it."""
         return quote(self.names[column]) if self.names else str(column)
 
     def place(self, row: int, column: int) -> str:
+        """A cell as a message names it."""
         return f"{self.row_label(row)}, column {self.column_label(column)}"
 
     def blank_rows(self) -> np.ndarray:
@@ -61,6 +85,7 @@ class Sheet:
 
 
 def from_grid(grid: Grid, parts: Parts, notes: list[str]) -> Sheet:
+    """The table that `parts` finds in `grid`. The `notes` come before its own."""
     rows = [*parts.data, *([] if parts.names is None else [parts.names])]
     used = np.flatnonzero((grid.kinds != EMPTY)[rows].any(0))
     width = int(used.max(initial=-1)) + 1
@@ -78,14 +103,87 @@ def from_grid(grid: Grid, parts: Parts, notes: list[str]) -> Sheet:
         names=names and tidy_names(names),
         units=units,
         words=grid.kinds[parts.data, :width] == WORD,
-        text=lambda row, column: grid.cell(parts.data[row], column),
+        text=lambda row, column: unprotect(grid.cell(parts.data[row], column)),
+        decimal=grid.decimal,
         notes=notes + parts.notes,
         grid=grid,
         parts=parts,
     )
 
 
+def from_frame(frame: "DataFrame", decimal: str | None, units: list[str] | None = None) -> Sheet:
+    """The columns of a data frame. A column `e` of lists of numbers becomes `e[0]`, `e[1]`, ...
+
+    Args:
+        frame: Its index is not data.
+        decimal: The decimal mark of numbers that are held as text, or None to find it.
+        units: A unit for each of the frame's columns.
+    """
+    check_size(*frame.shape)
+    labels = frame.columns.tolist()
+    numeric = np.array([dtype.kind in "fiu" for dtype in frame.dtypes], dtype=bool)
+    lengths = np.zeros(len(labels), dtype=int)
+    lengths[~numeric] = [_list_length(frame.iloc[:, i]) for i in np.flatnonzero(~numeric)]
+    origin = np.repeat(np.arange(len(labels)), np.maximum(lengths, 1))
+    check_size(len(frame), len(origin))
+
+    # Columns of numbers.
+    words = np.zeros((len(frame), len(origin)), dtype=bool)
+    if numeric.all():
+        numbers = np.array(frame.to_numpy(dtype=float, na_value=np.nan), order="C")
+    else:
+        numbers = np.full(words.shape, np.nan)
+        numbers[:, numeric[origin]] = frame.iloc[:, numeric].to_numpy(float, na_value=np.nan)
+
+    # Columns of text and other objects are read as the cells of a file are.
+    mixed = ~numeric & (lengths == 0)
+    cells = []
+    if mixed.any() and len(frame):
+        cells = frame.iloc[:, mixed].astype(object).to_numpy(copy=True, na_value=None).tolist()
+    grid = from_values(cells, decimal, first_line=0)
+    if cells:
+        numbers[:, mixed[origin]] = grid.numbers
+        words[:, mixed[origin]] = grid.kinds == WORD
+    in_grid = np.cumsum(mixed) - 1
+
+    # Columns of lists.
+    names = tidy_names(map(frame_name, labels))
+    unnamed = names == default_names(len(labels)) or labels == list(range(len(labels)))
+    entries = [names[i] for i in origin]
+    lists = {}
+    for i in np.flatnonzero(lengths):
+        start = int(origin.searchsorted(i))
+        span = slice(start, start + lengths[i])
+        _read_lists(frame.iloc[:, i], numbers[:, span], words[:, span])
+        entries[span] = [f"{names[i]}[{k}]" for k in range(lengths[i])]
+        lists[names[i]] = range(span.start, span.stop)
+
+    def text(row: int, column: int) -> str:
+        i = origin[column]
+        if mixed[i]:
+            return grid.cell(row, in_grid[i])
+        return str(frame.iloc[row, i]) if words[row, column] else ""
+
+    return Sheet(
+        numbers=numbers,
+        shape=[len(origin)],
+        names=None if unnamed and not lists else tidy_names(entries),
+        units=[units[i] for i in origin] if units and any(units) else None,
+        words=words,
+        text=text,
+        decimal=grid.decimal,
+        frame=frame,
+        lists=lists,
+    )
+
+
+def frame_name(label: object) -> str:
+    """The name of a frame's column: its label as text, with a space between levels."""
+    return " ".join(map(str, label) if isinstance(label, tuple) else [str(label)]).strip()
+
+
 def default_names(count: int) -> list[str]:
+    """The names of `count` columns that have none."""
     return [f"column {position}" for position in range(count)]
 
 
@@ -103,32 +201,31 @@ def tidy_names(cells: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def from_frame(frame: "DataFrame", decimal: str | None, units: list[str] | None = None) -> Sheet:
-    check_size(*frame.shape)
-    numeric = np.array([dtype.kind in "fiu" for dtype in frame.dtypes], dtype=bool)
-    numbers, words = np.full(frame.shape, np.nan), np.zeros(frame.shape, dtype=bool)
-    numbers[:, numeric] = frame.iloc[:, numeric].to_numpy(dtype=float, na_value=np.nan)
-
-    others = frame.iloc[:, ~numeric].astype(object)
-    cells = others.to_numpy(dtype=object, copy=True, na_value=None).tolist() if others.size else []
-    grid = from_values(cells, decimal, first_line=0)
-    if others.size:
-        numbers[:, ~numeric], words[:, ~numeric] = grid.numbers, grid.kinds == WORD
-    in_grid = np.cumsum(~numeric) - 1
-
-    names = tidy_names(_name(label) for label in frame.columns)
-    count = len(names)
-    unnamed = names == default_names(count) or list(frame.columns) == list(range(count))
-    return Sheet(
-        numbers=numbers,
-        shape=[count],
-        names=None if unnamed else names,
-        units=units if units and any(units) else None,
-        words=words,
-        text=lambda row, column: grid.cell(row, in_grid[column]),
-        frame=frame,
-    )
+def _as_entries(cell: object) -> np.ndarray | None:
+    """The numbers in a cell that is a list of them, with NaN for None."""
+    if not isinstance(cell, list | tuple | np.ndarray):
+        return None
+    try:
+        entries = np.asarray(cell)
+        return entries.astype(float) if entries.ndim == 1 and entries.dtype.kind in "fiuO" else None
+    except (TypeError, ValueError):
+        return None
 
 
-def _name(label: object) -> str:
-    return " ".join(map(str, label) if isinstance(label, tuple) else [str(label)]).strip()
+def _list_length(column: "Series") -> int:
+    """The length that most of a column's first lists of numbers have, or 0 if it has none."""
+    if column.dtype.kind != "O":
+        return 0
+    lists = [_as_entries(cell) for cell in column.dropna().iloc[:100]]
+    lengths = Counter(len(entries) for entries in lists if entries is not None and len(entries))
+    return max(lengths, key=lengths.__getitem__, default=0)
+
+
+def _read_lists(column: "Series", numbers: np.ndarray, words: np.ndarray) -> None:
+    """Fill `numbers` (n, length) from a column of lists. Any other list or cell is a word."""
+    for row, (cell, present) in enumerate(zip(column, column.notna(), strict=True)):
+        entries = _as_entries(cell)
+        if entries is not None and len(entries) == numbers.shape[1]:
+            numbers[row] = entries
+        elif present and (entries is None or len(entries)):
+            words[row] = True
