@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
 from openpyxl.worksheet.formula import ArrayFormula
@@ -230,3 +232,28 @@ def test_numbers_held_as_text_stay_text(dtype):
     result = complete(pd.DataFrame({"a": pd.Series(["1.50", "NA", None], dtype=dtype), "b": 1.5}))
     assert result["a"].tolist() == ["1.50", "0.5", "0.5"]
     assert result["a"].dtype == dtype
+
+
+CELLS = ["", "NA", "1.5", "2", " 3.25", '"4.5"', "x", '"y,;\n""z"', "Total"]
+
+
+@settings(max_examples=300)
+@given(
+    rows=st.lists(st.lists(st.sampled_from(CELLS), min_size=3, max_size=3), min_size=1, max_size=5),
+    separator=st.sampled_from(",;\t"),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_any_filled_text_differs_only_in_missing_cells(tmp_path_factory, rows, separator, newline):
+    source = tmp_path_factory.getbasetemp() / "any.csv"
+    out = source.with_name("any.out.csv")
+    rows = [["b", "other", "a"], ["7.5", "w", ""], *rows]
+    source.write_bytes(newline.join(map(separator.join, rows)).encode())
+    try:
+        table = read_for_filling(source, MODEL, separator=separator)
+    except InputError:
+        return
+    table.write(out, np.full((1, *table.values.shape), 0.125), overwrite=True)
+    result = read_for_filling(out, MODEL, separator=separator)
+    np.testing.assert_array_equal(result.values, np.nan_to_num(table.values, nan=0.125))
+    rest = out.read_bytes().replace(b"0.125", b"")
+    assert rest.replace(b"NA", b"") == source.read_bytes().replace(b"NA", b"")

@@ -39,7 +39,7 @@ def locate(sheet: Sheet, selection: Selection, key: str) -> dict[str, int]:
     wanted = selected(selection)
     names = sheet.names or [str(position) for position in range(sheet.width if wanted else 0)]
     positions = {name: position for position, name in enumerate(names)}
-    found = {}
+    found: dict[str, int] = {}
     for name in wanted:
         if name in sheet.lists:
             found |= {names[position]: position for position in sheet.lists[name]}
@@ -153,7 +153,8 @@ def take_aside(
         present = numbers[~np.isnan(numbers)]
         words = 0 if sheet.words is None else sheet.words[:, column].sum()
         if name in selected(classes) or not len(present):
-            words = sum(bool(sheet.text(row, column)) for row in np.flatnonzero(np.isnan(numbers)))
+            others = np.flatnonzero(np.isnan(numbers)).tolist()
+            words = sum(bool(sheet.text(row, column)) for row in others)
         if words > len(present) or (words and (present == present.round()).all()):
             taken[name] = np.array([sheet.text(row, column) for row in rows], dtype=str)
         else:
@@ -197,7 +198,7 @@ def _complaint(sheet: Sheet, row: int, column: int, optional: bool) -> str:
     if np.isinf(sheet.numbers[row, column]):
         return f"The value in {place} is infinite. {cure}"
     cell = sheet.text(row, column)
-    for entries in (entries for entries in sheet.lists.values() if column in entries):
+    if entries := next((each for each in sheet.lists.values() if column in each), None):
         return (
             f"{quote(cell)} in {place} is not a list of {len(entries):,} numbers, as the rest are."
         )

@@ -24,6 +24,9 @@ from lowdiff.tables.sheet import Sheet, default_names, frame_name, tidy_names
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
+# Digits that a float would change: a leading zero, a phone number's plus, or too many.
+_CODE = re.compile(r"[-+]?0\d.*|\+\d+|-?\d{16,}")
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -157,18 +160,16 @@ def _lines(sheet: Sheet, draws: list[Changes]) -> Iterator[tuple[int, str | None
     ):
         for number, changes in enumerate(versions):
             for row in rows:
-                if row in data:
-                    draw: str | None = str(number)
-                elif row == sheet.parts.names:
-                    draw = _draw_name(sheet)
-                else:
-                    draw = (
-                        ""
-                        if row == sheet.parts.units or (row > start and sheet.grid.widths[row] > 1)
-                        else None
-                    )
                 texts = changes.texts(data[row], sheet.decimal) if row in data else {}
-                yield row, draw if len(draws) > 1 else None, texts
+                if len(draws) == 1:
+                    yield row, None, texts
+                elif row in data:
+                    yield row, str(number), texts
+                elif row == sheet.parts.names:
+                    yield row, _draw_name(sheet), texts
+                else:  # units and summaries move with their columns, and titles stay
+                    moves = row == sheet.parts.units or (row > start and sheet.grid.widths[row] > 1)
+                    yield row, "" if moves else None, texts
 
 
 def _own_lines(sheet: Sheet, draws: list[Changes], newline: str) -> Iterator[str]:
@@ -215,25 +216,21 @@ def _typed(sheet: Sheet, column: int, n: int) -> Any:
 
     assert sheet.grid and sheet.parts
     rows = sheet.parts.data[:n]
-    texts = [sheet.grid.cell(row, column) or None for row in rows]
+    texts = np.array([sheet.grid.cell(row, column) or None for row in rows], dtype=object)
+    as_text = pd.array(texts, dtype="string")
     if sheet.workbook:
-        cells = pd.Series([sheet.workbook.rows[row][column] for row in rows], dtype=object)
-        typed = pd.array(cells.tolist())
-        return pd.array(texts, dtype="string") if pd.api.types.is_object_dtype(typed) else typed
+        typed = pd.array([sheet.workbook.rows[row][column] for row in rows])
+        return as_text if pd.api.types.is_object_dtype(typed) else typed
+
     kinds = sheet.grid.kinds[rows, column]
-    spelled = [text or "" for text, kind in zip(texts, kinds, strict=True) if kind == NUMBER]
-    is_code = re.compile(r"[-+]?0\d.*|\+\d+|-?\d{16,}").fullmatch
-    if (kinds == WORD).any() or (any(texts) and not spelled):
-        return pd.array(texts, dtype="string")
-    if spelled and all(_is_integer(text) for text in spelled):
-        whole = [
-            int(text or 0) if kind == NUMBER else None
-            for text, kind in zip(texts, kinds, strict=True)
-        ]
-        return pd.array(whole, dtype="Int64")
-    return (
-        pd.array(texts, dtype="string") if any(map(is_code, spelled)) else sheet.numbers[:n, column]
-    )
+    numeric = kinds == NUMBER
+    if (kinds == WORD).any() or (any(texts) and not numeric.any()):
+        return as_text
+    if numeric.any() and all(map(_is_integer, texts[numeric])):
+        texts[numeric] = [int(text) for text in texts[numeric]]
+        texts[~numeric] = None
+        return pd.array(texts, dtype="Int64")
+    return as_text if any(map(_CODE.fullmatch, texts[numeric])) else sheet.numbers[:n, column]
 
 
 def _is_integer(text: str) -> bool:

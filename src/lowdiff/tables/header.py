@@ -4,7 +4,8 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from lowdiff.tables.cells import listing, quote, unprotect
 from lowdiff.tables.grid import EMPTY, NUMBER, WORD, Grid
 
 # The labels of summary rows, and what such a row holds of each column.
-_STATISTICS: dict[str, Callable[..., np.ndarray]] = {
+_STATISTICS: dict[str, Callable[..., Any]] = {
     "(grand |sub-? ?)?totals?|sums?|summe|gesamt": np.nansum,
     "(grand )?(means?|averages?)|avg|mittelwert": np.nanmean,
     "medians?": np.nanmedian,
@@ -68,7 +69,7 @@ def find_parts(grid: Grid, header: bool | int | None) -> Parts:
 
     summary = _find_summaries(grid, np.flatnonzero(used[start:]) + start)
     stop = len(used)
-    for row in np.flatnonzero(used[start:])[:0:-1] + start:
+    for row in np.flatnonzero(used[start:])[:0:-1][: 50 + summary.sum()] + start:
         if not _is_footnote(grid, row, numeric, first_full) and not summary[row]:
             break
         stop = row
@@ -80,7 +81,7 @@ def find_parts(grid: Grid, header: bool | int | None) -> Parts:
     notes = _header_notes(grid, names, data, first_full) if header is None else []
     if units is not None:
         notes.append(f"Took {_show(grid, units)} as units.")
-    if totals := [_show(grid, row) for row in np.flatnonzero(summary)]:
+    if totals := [_show(grid, row) for row in np.flatnonzero(summary).tolist()]:
         notes.append(f"Left out as summaries of other rows: {listing(totals)}.")
     taken = [*data, *(row for row in (names, units) if row is not None)]
     if skipped := [
@@ -267,19 +268,25 @@ def _find_summaries(grid: Grid, rows: np.ndarray) -> np.ndarray:
     labelled = np.sort([row for found in labels.values() for row in found])
     others = np.setdiff1d(rows, labelled)
     runs = np.searchsorted(labelled, others)  # the same for rows with no labelled one between
-    columns = np.flatnonzero((grid.kinds == NUMBER).any(0))[-32:]
+    columns = _witnesses(grid)
+
+    @lru_cache(maxsize=64)
+    def describe(start: int, stop: int, pattern: str) -> tuple[np.ndarray, np.ndarray]:
+        """A statistic of each column over `others[start:stop]`, and the column's spread there."""
+        block = grid.numbers[np.ix_(others[start:stop], columns)]
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # if empty
+            return _STATISTICS[pattern](block, axis=0), np.nanstd(block, axis=0)
 
     def is_borne_out(row: int, label: str) -> bool:
         """By the rows just above it or just below it or, at an end of the table, by all."""
         at = int(others.searchsorted(row))
-        blocks = [others[_run(runs, i)] for i in (at - 1, at) if 0 <= i < len(others)]
-        blocks += [others] if len(blocks) == 1 else []
+        spans = [_run(runs, i) for i in (at - 1, at) if 0 <= i < len(others)]
+        spans += [(0, len(others))] if len(spans) == 1 else []
         return any(
-            _holds_statistic(
-                grid.numbers[row, columns], label, grid.numbers[np.ix_(block, columns)]
-            )
-            for block in blocks
-            if len(block) > 1
+            _agrees(grid.numbers[row, columns], *describe(*span, pattern))
+            for pattern in _STATISTICS
+            if re.search(rf"\b(?:{pattern})\b", label, re.IGNORECASE)
+            for span in spans
         )
 
     for label, found in labels.items():
@@ -298,9 +305,14 @@ def _find_summaries(grid: Grid, rows: np.ndarray) -> np.ndarray:
     return summary
 
 
-def _run(ordered: np.ndarray, i: int) -> slice:
-    """Where a sorted array has the value that it has at `i`."""
-    return slice(ordered.searchsorted(ordered[i]), ordered.searchsorted(ordered[i], "right"))
+def _witnesses(grid: Grid) -> np.ndarray:
+    """Enough columns of numbers to tell a summary by: the last, since keys and dates come first."""
+    return np.flatnonzero((grid.kinds == NUMBER).any(0))[-32:]
+
+
+def _run(ordered: np.ndarray, i: int) -> tuple[int, int]:
+    """From where to where a sorted array has the value that it has at `i`."""
+    return int(ordered.searchsorted(ordered[i])), int(ordered.searchsorted(ordered[i], "right"))
 
 
 def _summary_labels(grid: Grid, rows: np.ndarray) -> dict[str, list[int]]:
@@ -315,18 +327,12 @@ def _summary_labels(grid: Grid, rows: np.ndarray) -> dict[str, list[int]]:
     return {label: list(found) for label, found in labels.items()}
 
 
-def _holds_statistic(numbers: np.ndarray, label: str, block: np.ndarray) -> bool:
-    """Whether most of a row's `numbers` are, up to rounding, what its label says of a block."""
-    present = np.isfinite(numbers)
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # of empty columns
-        spread = np.nanstd(block, axis=0)
-        varied = present & (spread > 0)
-        for pattern, statistic in _STATISTICS.items():
-            if re.search(rf"\b(?:{pattern})\b", label, re.IGNORECASE):
-                close = np.abs(statistic(block, axis=0) - numbers) <= spread / 50
-                if 2 * (close & varied).sum() > varied.sum():
-                    return True
-    return False
+def _agrees(numbers: np.ndarray, statistic: np.ndarray, spread: np.ndarray) -> bool:
+    """Whether a row is a statistic in most columns that vary, up to a fiftieth of their spread."""
+    varied = np.isfinite(numbers) & (spread > 0)
+    with np.errstate(all="ignore"):
+        close = np.abs(statistic - numbers) <= spread / 50
+    return 2 * (close & varied).sum() > varied.sum()
 
 
 def _rows_of_sums(grid: Grid, rows: np.ndarray, summary: np.ndarray) -> list[int]:
@@ -334,7 +340,7 @@ def _rows_of_sums(grid: Grid, rows: np.ndarray, summary: np.ndarray) -> list[int
 
     It takes four rows and three sums of several terms to rule out chance.
     """
-    columns = np.flatnonzero((grid.kinds == NUMBER).any(0))[-32:]
+    columns = _witnesses(grid)
     found = []
     # The sums, and the counts of their terms, over all data and since the last summary.
     totals = np.zeros((2, 1, len(columns)))

@@ -114,9 +114,9 @@ def read_table(
 
         labels = take_aside(sheet, set_aside, rows, classes)
         for name, column in groups.items():
-            for row in rows[is_missing(labels[name])][:1]:
+            if len(empty := rows[is_missing(labels[name])]):
                 raise InputError(
-                    f"data.group: {sheet.place(row, column)} is empty. Name the group in every "
+                    f"data.group: {sheet.place(empty[0], column)} is empty. Name the group in every "
                     "row; merged cells name it only in their first."
                 )
 

@@ -15,6 +15,7 @@ from lowdiff.tables.cells import listing
 from lowdiff.tables.limits import check_size, import_extra
 
 Place = tuple[int, int]  # a row and a column, from 1
+_BOOK = "xl/workbook.xml"
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,6 @@ class Workbook:
                 content = page.toxml("utf-8") if name == self.member else source.read(name)
                 copy.writestr(name, _recalculating(content) if name == _BOOK else content)
         return [_address(place) for place in sorted(formulas)]
-
-
-_BOOK = "xl/workbook.xml"
 
 
 def _trimmed(rows: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:
