@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from cases import TINY
 
+import lowdiff
 from lowdiff.errors import InputError
 from lowdiff.tables import Layout, as_label_column, is_missing, read_for_filling, read_table
 
@@ -108,3 +110,11 @@ def test_labels_in_memory(column, first):
     labels = as_label_column(column)
     assert labels[0] == first
     assert is_missing(labels).tolist() == [False, True, False]
+
+
+def test_a_fit_takes_the_class_none_and_follows_rows_that_are_left_out():
+    frame = pd.DataFrame(np.tile(ROWS, (6, 1)) + np.arange(48)[:, None] % 7, columns=list("abcd"))
+    frame.iloc[0] = np.nan
+    y = pd.Series(["Gone"] + ["None", "Low"] * 23 + ["None"], name="dose")
+    model = lowdiff.fit(frame, *TINY, y=y, progress=False)
+    assert model.conditions.columns["dose"]["classes"] == ["Low", "None"]

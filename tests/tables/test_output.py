@@ -185,3 +185,14 @@ def test_a_filled_workbook_is_written_as_text(tmp_path):
 def test_a_table_that_does_not_match_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         fill(tmp_path, text)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+@pytest.mark.parametrize("names", [["a", "b"], None])
+def test_written_labels_read_back(tmp_path, suffix, names):
+    labels = {"kind": np.array(["None", "=x", 'u,"v'] * 2 + ["w"]), "dose": np.arange(7) / 4}
+    path = tmp_path / f"rows{suffix}"
+    write_rows(path, np.array_split(ROWS[:, :2], 3), 7, Layout(names, None, [2]), labels=labels)
+    table = read_table(path, aside=list(labels))
+    assert np.array_equal(table.values, ROWS[:, :2])
+    np.testing.assert_equal(table.aside, labels)

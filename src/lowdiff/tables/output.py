@@ -3,7 +3,7 @@
 import csv
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -14,7 +14,7 @@ from lowdiff.errors import InputError, require
 from lowdiff.storage import atomic
 from lowdiff.tables.cells import protect, spell_numbers
 from lowdiff.tables.limits import import_extra
-from lowdiff.tables.sheet import default_names
+from lowdiff.tables.sheet import default_names, tidy_names
 from lowdiff.tables.table import Layout
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -64,7 +64,12 @@ def output(path: Path, overwrite: bool, workbook: bool = False) -> Iterator[Path
 
 
 def write_rows(
-    path: str | Path, batches: Iterable[np.ndarray], n: int, layout: Layout, overwrite: bool = False
+    path: str | Path,
+    batches: Iterable[np.ndarray],
+    n: int,
+    layout: Layout,
+    overwrite: bool = False,
+    labels: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """Write rows in the format that the extension names, a batch at a time.
 
@@ -74,17 +79,20 @@ def write_rows(
         n: The number of rows in all batches together.
         layout: The columns' names and units, and the shape of a row.
         overwrite: Whether to replace a file that exists.
+        labels: Columns (n,) of text or numbers to write after the others. An .npy file has none.
     """
     path = Path(path)
     suffix = path.suffix.lower()
+    labels = {name: np.asarray(column) for name, column in (labels or {}).items()}
+    require(all(len(column) == n for column in labels.values()), f"Expected {n:,} of each label.")
     with output(path, overwrite) as scratch:
         rows = _counted(batches, n, math.prod(layout.shape))
         if suffix == ".npy":
             _write_npy(scratch, rows, n, layout)
         elif suffix == ".parquet":
-            _write_parquet(scratch, rows, layout)
+            _write_parquet(scratch, rows, layout, labels)
         else:
-            _write_text(scratch, rows, layout, DELIMITERS[suffix])
+            _write_text(scratch, rows, layout, labels, DELIMITERS[suffix])
 
 
 def _counted(batches: Iterable[np.ndarray], n: int, width: int) -> Iterator[np.ndarray]:
@@ -118,29 +126,49 @@ def _write_npy(path: Path, batches: Iterator[np.ndarray], n: int, layout: Layout
             file.write(batch.tobytes())
 
 
-def _write_text(path: Path, batches: Iterator[np.ndarray], layout: Layout, separator: str) -> None:
+def _heading(layout: Layout, labels: Mapping[str, np.ndarray]) -> tuple[list[str], list[str]]:
+    """The names and the units of all columns."""
+    names = layout.names or default_names(math.prod(layout.shape))
+    units = layout.units or [""] * len(names)
+    return tidy_names([*names, *labels]), units + [""] * len(labels)
+
+
+def _write_text(
+    path: Path,
+    batches: Iterator[np.ndarray],
+    layout: Layout,
+    labels: Mapping[str, np.ndarray],
+    separator: str,
+) -> None:
+    texts = [
+        map(protect, column.tolist()) if column.dtype.kind == "U" else iter(column.tolist())
+        for column in labels.values()
+    ]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator)
-        for cells in (layout.names, layout.units):
-            if layout.names and cells and any(cells):
-                writer.writerow(map(protect, cells))
-        for batch in batches:
-            file.writelines(
-                spell_numbers(row, separator) + writer.dialect.lineterminator for row in batch
+        if layout.names or labels:
+            writer.writerows(
+                map(protect, cells) for cells in _heading(layout, labels) if any(cells)
             )
+        for row in chain.from_iterable(batches):
+            file.write(spell_numbers(row, separator))
+            writer.writerow(["", *map(next, texts)] if texts else [])
 
 
-def _write_parquet(path: Path, batches: Iterator[np.ndarray], layout: Layout) -> None:
+def _write_parquet(
+    path: Path, batches: Iterator[np.ndarray], layout: Layout, labels: Mapping[str, np.ndarray]
+) -> None:
     arrow = import_extra("pyarrow")
     parquet = import_extra("pyarrow.parquet")
     first = next(batches)
-    names = layout.names or default_names(first.shape[1])
+    dtypes = [first.dtype] * first.shape[1] + [column.dtype for column in labels.values()]
     schema = arrow.schema(
-        arrow.field(
-            name, arrow.from_numpy_dtype(first.dtype), metadata={"unit": unit} if unit else None
-        )
-        for name, unit in zip(names, layout.units or [""] * len(names), strict=True)
+        arrow.field(name, arrow.from_numpy_dtype(dtype), metadata={"unit": unit} if unit else None)
+        for name, unit, dtype in zip(*_heading(layout, labels), dtypes, strict=True)
     )
+    start = 0
     with parquet.ParquetWriter(path, schema, use_dictionary=False) as writer:
         for batch in chain([first], batches):
-            writer.write_table(arrow.table(list(np.ascontiguousarray(batch.T)), schema=schema))
+            extra = [column[start : start + len(batch)] for column in labels.values()]
+            writer.write_table(arrow.table([*np.ascontiguousarray(batch.T), *extra], schema=schema))
+            start += len(batch)

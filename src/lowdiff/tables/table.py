@@ -116,8 +116,8 @@ def read_table(
         for name, column in groups.items():
             if len(empty := rows[is_missing(labels[name])]):
                 raise InputError(
-                    f"data.group: {sheet.place(empty[0], column)} is empty. Name the group in every "
-                    "row; merged cells name it only in their first."
+                    f"data.group: {sheet.place(empty[0], column)} is empty. "
+                    "Name the group in every row; merged cells name it only in their first."
                 )
 
         whole = np.array_equal(kept, np.arange(sheet.width))
