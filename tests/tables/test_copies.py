@@ -257,3 +257,23 @@ def test_any_filled_text_differs_only_in_missing_cells(tmp_path_factory, rows, s
     np.testing.assert_array_equal(result.values, np.nan_to_num(table.values, nan=0.125))
     rest = out.read_bytes().replace(b"0.125", b"")
     assert rest.replace(b"NA", b"") == source.read_bytes().replace(b"NA", b"")
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pa.array([Decimal("1.10"), None]), pa.array([Decimal("1.10"), Decimal("0.50")])),
+        (pa.array([None, None], pa.bool_()), pa.array([0.5, 0.5])),
+        (pa.array([None, None]), pa.array([0.5, 0.5])),
+    ],
+)
+def test_parquet_types_other_than_floats_hold_the_filled_value(tmp_path, column, expected):
+    pq.write_table(pa.table({"a": column, "b": [1.5, 2.5]}), tmp_path / "in.parquet")
+    result = pq.read_table(fill(tmp_path / "in.parquet", tmp_path / "out.parquet"))
+    assert result["a"].combine_chunks().equals(expected)
+
+
+def test_a_workbook_filled_with_nan_still_opens(tmp_path):
+    workbook(tmp_path / "in.xlsx", [["a", "b"], [1.5, None]])
+    out = fill(tmp_path / "in.xlsx", tmp_path / "out.xlsx", value=np.nan)
+    assert list(openpyxl.load_workbook(out).active.values)[1] == (1.5, None)

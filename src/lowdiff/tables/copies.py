@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,7 +89,7 @@ def as_frame(sheet: Sheet, changes: Changes) -> "DataFrame":
 def write_workbook(path: Path, sheet: Sheet, changes: Changes) -> list[str]:
     """Write the sheet's workbook with the changes, and return the cells left to their formulas."""
     assert sheet.workbook and sheet.parts
-    rows, columns = changes.missing.nonzero()
+    rows, columns = (changes.missing & np.isfinite(changes.numbers)).nonzero()  # a cell has no NaN
     places = zip(
         (sheet.parts.data[rows] + 1).tolist(), (changes.columns[columns] + 1).tolist(), strict=True
     )
@@ -275,6 +276,9 @@ def _with_numbers(
             result = result.cat.add_categories(sorted(set(texts) - set(dtype.categories)))
         result.iloc[rows] = texts
         return result
+    if dtype == np.dtype(object) and pd.api.types.infer_dtype(column) == "decimal":
+        result.iloc[rows] = [Decimal(repr(number)) for number in new.tolist()]
+        return result
     try:
         with warnings.catch_warnings(action="ignore"):  # of casts that the next line rejects
             cast = pd.Series(new).astype(dtype)
@@ -315,11 +319,15 @@ def _arrow_lists(cells: list[Any], kind: Any, rows: np.ndarray, numbers: np.ndar
     for row in rows:
         cells[row] = numbers[row].tolist()
     cells = [cell if isinstance(cell, list) else None for cell in cells]
-    floats = arrow.array(cells, arrow.list_(arrow.float64()))
+    return _cast(arrow.array(cells, arrow.list_(arrow.float64())), kind)
+
+
+def _cast(cells: Any, kind: Any) -> Any:
+    """An Arrow array as the type `kind` if that holds its values, else as it is."""
     try:
-        return floats.cast(kind)
+        return cells if kind == "bool" else cells.cast(kind)  # Arrow takes any number for true
     except (ValueError, NotImplementedError):
-        return floats
+        return cells
 
 
 def _long_frame(sheet: Sheet, draws: list[Changes]) -> "DataFrame":
@@ -355,10 +363,8 @@ def _long_arrow(sheet: Sheet, draws: list[Changes]) -> Any:
         at = positions[i]
         parts = [arrow.table({"cells": arrow.array(version[i])}) for version in versions]
         cells = arrow.concat_tables(parts, promote_options="permissive")["cells"]
-        try:
-            columns[at] = cells.cast(fields[at].type)
-        except (ValueError, NotImplementedError):
-            columns[at] = cells
+        columns[at] = _cast(cells, fields[at].type)
+        if columns[at].type != fields[at].type:
             fields[at] = fields[at].with_type(cells.type)
             for entry in about.get("columns", ()):
                 if entry.get("field_name") == fields[at].name:

@@ -199,6 +199,7 @@ def _by_name(sheet: Sheet, layout: Layout) -> np.ndarray | None:
         raise InputError(
             f"The table lacks the model's columns {listing(map(quote, missing))}; it has "
             f"{listing(map(quote, names))}. Add them, empty if need be."
+            + "".join(f" {note}" for note in sheet.notes)
         )
     return None if missing else np.array([positions[name] for name in wanted])
 

@@ -71,8 +71,9 @@ class Workbook:
             zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as copy,
         ):
             page = minidom.parseString(source.read(self.member))
-            formulas = _formulas(page, numbers)
-            _set_cells(page, {at: value for at, value in numbers.items() if at not in formulas})
+            (data,) = _named(page.documentElement, "sheetData")
+            formulas = _formulas(data, numbers)
+            _set_cells(data, {at: value for at, value in numbers.items() if at not in formulas})
             for name in source.namelist():
                 content = page.toxml("utf-8") if name == self.member else source.read(name)
                 copy.writestr(name, _recalculating(content) if name == _BOOK else content)
@@ -99,31 +100,34 @@ def _address(place: Place) -> str:
     return f"{import_extra('openpyxl.utils').get_column_letter(place[1])}{place[0]}"
 
 
+def _named(parent: Any, tag: str) -> list[Any]:
+    return [node for node in parent.childNodes if node.localName == tag]
+
+
 def _children(parent: Any, tag: str) -> dict[int, Any]:
     """The rows of a sheet or the cells of a row, by number. One without follows the one before."""
     utils = import_extra("openpyxl.utils")
     found = {}
     number = 0
-    for node in parent.childNodes:
-        if node.localName == tag:
-            if not (stated := node.getAttribute("r")):
-                number += 1
-            else:
-                number = int(stated) if tag == "row" else utils.coordinate_to_tuple(stated)[1]
-            found[number] = node
+    for node in _named(parent, tag):
+        if stated := node.getAttribute("r"):
+            number = int(stated) if tag == "row" else utils.coordinate_to_tuple(stated)[1]
+        else:
+            number += 1
+        found[number] = node
     return found
 
 
-def _formulas(page: minidom.Document, places: Iterable[Place]) -> set[Place]:
+def _formulas(data: Any, places: Iterable[Place]) -> set[Place]:
     """Those of the places that hold a formula, or lie in the range of an array formula."""
     utils = import_extra("openpyxl.utils")
     wanted = set(places)
     found = set()
-    for row, line in _children(page.getElementsByTagNameNS("*", "sheetData")[0], "row").items():
-        if not line.getElementsByTagNameNS("*", "f"):
+    for row, line in _children(data, "row").items():
+        if not any(_named(cell, "f") for cell in line.childNodes):
             continue
         for column, cell in _children(line, "c").items():
-            for formula in cell.getElementsByTagNameNS("*", "f"):
+            for formula in _named(cell, "f"):
                 found.add((row, column))
                 if formula.getAttribute("t") in ("array", "dataTable"):
                     left, top, right, bottom = utils.range_boundaries(formula.getAttribute("ref"))
@@ -133,9 +137,9 @@ def _formulas(page: minidom.Document, places: Iterable[Place]) -> set[Place]:
     return found & wanted
 
 
-def _set_cells(page: minidom.Document, numbers: Mapping[Place, float]) -> None:
+def _set_cells(data: Any, numbers: Mapping[Place, float]) -> None:
     """Put numbers into cells, which keep their styles. Empty rows and cells may be absent."""
-    data = page.getElementsByTagNameNS("*", "sheetData")[0]
+    page = data.ownerDocument
 
     def element(tag: str) -> minidom.Element:
         return page.createElementNS(data.namespaceURI, data.tagName.replace("sheetData", tag))
