@@ -1,15 +1,38 @@
-"""Finding the table in a grid: titles, the header, units, the data and what follows them."""
+"""The parts of a grid: titles, the header, units, the data and what follows them."""
 
 import re
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from lowdiff.errors import InputError, require
+from lowdiff.tables.cells import listing, quote, unprotect
 from lowdiff.tables.grid import EMPTY, NUMBER, WORD, Grid
-from lowdiff.tables.spelling import listing, quote, unprotect
 
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+# The labels of summary rows, and what such a row holds of each column.
+_STATISTICS: dict[str, Callable[..., Any]] = {
+    "(grand |sub-? ?)?totals?|sums?|summe|gesamt": np.nansum,
+    "(grand )?(means?|averages?)|avg|mittelwert": np.nanmean,
+    "medians?": np.nanmedian,
+    r"s\.?d|std?\.? ?(dev)?|standard deviation": partial(np.nanstd, ddof=1),
+    r"sd|std|st\.? ?dev\.?p?": np.nanstd,
+    "var(iance)?": partial(np.nanvar, ddof=1),
+    r"sem?|std?\.? ?err(or)?|standard error": lambda block, axis: (
+        np.nanstd(block, axis, ddof=1) / np.sqrt(np.isfinite(block).sum(axis))
+    ),
+    "min(imum)?": np.nanmin,
+    "max(imum)?": np.nanmax,
+    "count|n": lambda block, axis: np.isfinite(block).sum(axis),
+}
+_ANY = "|".join([*_STATISTICS, r"cv|rsd|range|iqr|q[13]|\d\d?%"])
+_SUMMARY = re.compile(rf"(?:{_ANY})(?: ?\(.*\))?[.:]?", re.IGNORECASE)
+_MENTION = re.compile(rf"(?<![\w-])(?:{_ANY})(?![\w-])", re.IGNORECASE)
+_PLAIN = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_CERTAIN = re.compile(r"(grand |sub-? ?)totals?\b.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,54 +46,48 @@ class Parts:
 
 
 def find_parts(grid: Grid, header: bool | int | None) -> Parts:
-    """Divide a grid, given whether it has a header, or the header's line, or None to find out."""
+    """Find the table in a grid.
+
+    Args:
+        grid: All cells of a file.
+        header: Whether the table has a header, or the header's line, or None to find out.
+    """
     used = (grid.kinds != EMPTY).any(1)
     require(used.any(), "The file is empty.")
     numeric, full = _survey(grid)
     first_full = int(full.argmax()) if full.any() else len(full)
-    words = (grid.kinds == WORD) & numeric
 
     names = _find_names(grid, header, numeric, first_full)
-    top = start = 0 if names is None else names + 1
-    for row in range(top, len(used)):
-        if full[row] or (used[row] and not _is_caption(grid, row, numeric, names is None)):
+    top = 0 if names is None else names + 1
+    captions = []
+    for row in (np.flatnonzero(used[top:]) + top).tolist():
+        if full[row] or not _is_caption(grid, row, numeric, names is None):
             break
-        start += 1
-    captions = [row for row in range(top, start) if used[row]]
+        captions.append(row)
     units = captions[0] if captions and names is not None else None
     start = captions[-1] + 1 if captions else top
 
+    summary = _find_summaries(grid, np.flatnonzero(used[start:]) + start)
     stop = len(used)
-    for row in np.flatnonzero(used[start:])[:0:-1][:50] + start:
-        prose = not (grid.kinds[row] == NUMBER).any() and (grid.kinds[row] == WORD).sum() == 1
-        is_footnote = prose and (
-            words[row].any() or grid.widths[row] < grid.widths[first_full % len(used)]
-        )
-        if not is_footnote and not _is_summary(grid, start, row):
+    for row in np.flatnonzero(used[start:])[:0:-1][: 50 + summary.sum()] + start:
+        if not _is_footnote(grid, row, numeric, first_full) and not summary[row]:
             break
         stop = row
 
-    width = _check_widths(grid, names, np.flatnonzero(used[start:stop]) + start)
-    data = np.flatnonzero((used | (grid.widths >= max(width, 2)))[start:stop]) + start
-    skipped = np.setdiff1d(
-        np.flatnonzero(used), [*data, *(row for row in (names, units) if row is not None)]
-    )
+    width = _check_widths(grid, names, np.flatnonzero((used & ~summary)[start:stop]) + start)
+    in_table = (used | (grid.widths >= max(width, 2))) & ~summary
+    data = np.flatnonzero(in_table[start:stop]) + start
 
-    notes = []
-    if names is None and header is None and len(data):
-        notes.append(
-            f"Found no header, so line {grid.lines[data[0]]} is data; data.header=true makes it names."
-        )
-    if names == first_full and header is None:
-        notes.append(
-            f"Took the numbers on line {grid.lines[first_full]} as names; data.header=false makes them data."
-        )
+    notes = _header_notes(grid, names, data, first_full) if header is None else []
     if units is not None:
         notes.append(f"Took {_show(grid, units)} as units.")
-    if len(skipped):
-        notes.append(
-            f"Left out as titles, totals or footnotes: {listing((_show(grid, r) for r in skipped), 4)}."
-        )
+    if totals := [_show(grid, row) for row in np.flatnonzero(summary).tolist()]:
+        notes.append(f"Left out as summaries of other rows: {listing(totals)}.")
+    taken = [*data, *(row for row in (names, units) if row is not None)]
+    if skipped := [
+        _show(grid, row) for row in np.setdiff1d(np.flatnonzero(used & ~summary), taken)
+    ]:
+        notes.append(f"Left out as titles or footnotes: {listing(skipped, 4)}.")
     return Parts(names, units, data, notes)
 
 
@@ -117,8 +134,8 @@ def _find_names(
     if names is not None:
         require(
             not (ordered and "far" in signs and len(signs) > 2),
-            f"Both {_show(grid, names)} and {_show(grid, first_full)} look like headers. Set data.header to "
-            "the line of the names; all numbers below it are then data.",
+            f"Both {_show(grid, names)} and {_show(grid, first_full)} look like headers. "
+            "Set data.header to the line of the names; all numbers below it are then data.",
         )
         return names
     if ordered and len(signs) > 1:
@@ -148,7 +165,7 @@ def _distinct(grid: Grid, row: int, in_table: np.ndarray) -> tuple[int, int]:
 
 
 def _signs_of_header(grid: Grid, row: int, numeric: np.ndarray) -> tuple[bool, set[str]]:
-    """Whether a row's numbers rise or fall throughout, and the ways in which it is unlike the next rows."""
+    """Whether a row's numbers rise or fall throughout, and how it is unlike the next rows."""
     columns = np.flatnonzero(numeric & np.isfinite(grid.numbers[row]))[:2000]
     block = grid.numbers[row : row + 501, columns]
     block = block[np.isfinite(block).any(1)]
@@ -171,7 +188,8 @@ def _signs_of_header(grid: Grid, row: int, numeric: np.ndarray) -> tuple[bool, s
             and 10 * holds[1:].sum() < len(block)
         }
         if len(block) > 3:
-            low, high = np.fmin.reduce(block[1:]), np.fmax.reduce(block[1:])
+            low = np.fmin.reduce(block[1:])
+            high = np.fmax.reduce(block[1:])
             if (np.abs(block[0] - (low + high) / 2) > 4 * (high - low)).mean() > 0.5:
                 signs.add("far")
     if ordered[0] and (grid.kinds[row, numeric] == WORD).any():
@@ -186,23 +204,6 @@ def _is_caption(grid: Grid, row: int, numeric: np.ndarray, is_title: bool) -> bo
         return bool(words[numeric].any() or (words.any() and numeric[grid.widths[row] :].any()))
     numbers = grid.numbers[row, grid.kinds[row] == NUMBER]
     return bool(words[numeric].any() and (numbers == 1).all())  # 1 is the unit of a pure number
-
-
-def _is_summary(grid: Grid, start: int, row: int) -> bool:
-    """Whether a row is labelled as a total or a mean, or holds the sums of the rows above."""
-    cells = grid.cells(row)
-    for column in np.flatnonzero(grid.kinds[row] == WORD).tolist():
-        if _SUMMARY.fullmatch(cells[column]):
-            return all(grid.cell(other, column) != cells[column] for other in range(start, row))
-    last = grid.numbers[row]
-    present = np.isfinite(last)
-    if row - start < 4 or np.count_nonzero(last[present]) < 3:
-        return False
-    above = grid.numbers[start:row]
-    with np.errstate(all="ignore"):
-        return np.allclose(
-            above.sum(0, where=np.isfinite(above))[present], last[present], rtol=1e-4, atol=0
-        )
 
 
 def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
@@ -224,8 +225,9 @@ def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
             else "data.header if the table starts later"
         )
         raise InputError(
-            f"Split at {grid.separator!r}, {_show(grid, row)} has {grid.widths[row]} cells, but line "
-            f"{grid.lines[witness]} has {width}. Mend the line, or set data.separator, or {other}."
+            f"Split at {grid.separator!r}, {_show(grid, row)} has {grid.widths[row]} cells, "
+            f"but line {grid.lines[witness]} has {width}. "
+            f"Mend the line, or set data.separator, or {other}."
         )
     return width
 
@@ -233,3 +235,136 @@ def _check_widths(grid: Grid, names: int | None, data: np.ndarray) -> int:
 def _show(grid: Grid, row: int) -> str:
     text = (grid.separator or ",").join(grid.cells(row)[:40]).rstrip(grid.separator or ",")
     return f"line {grid.lines[row]} ({quote(text)})"
+
+
+def _is_footnote(grid: Grid, row: int, numeric: np.ndarray, first_full: int) -> bool:
+    """Whether a row is one cell of prose, in a numeric column or on a short line."""
+    words = grid.kinds[row] == WORD
+    if words.sum() != 1 or (grid.kinds[row] == NUMBER).any():
+        return False
+    return words[numeric].any() or grid.widths[row] < grid.widths[first_full % len(grid.rows)]
+
+
+def _header_notes(grid: Grid, names: int | None, data: np.ndarray, first_full: int) -> list[str]:
+    """What was assumed about a header that the user did not name."""
+    if names is None and len(data):
+        line = grid.lines[data[0]]
+        return [f"Found no header, so line {line} is data; data.header=true makes it names."]
+    if names == first_full:
+        line = grid.lines[first_full]
+        return [f"Took the numbers on line {line} as names; data.header=false makes them data."]
+    return []
+
+
+def _find_summaries(grid: Grid, rows: np.ndarray) -> np.ndarray:
+    """A mask of the grid's rows, true for those among `rows` that summarise others.
+
+    A label alone is weak evidence, since SD is also a state and Average also a grade. So the
+    numbers must bear it out, unless it is a plain total or mean that occurs once, or it occurs once
+    and next to another summary.
+    """
+    summary = np.zeros(len(grid.rows), dtype=bool)
+    labels = _summary_labels(grid, rows)
+    labelled = np.sort([row for found in labels.values() for row in found])
+    others = np.setdiff1d(rows, labelled)
+    runs = np.searchsorted(labelled, others)  # the same for rows with no labelled one between
+    columns = _witnesses(grid)
+
+    @lru_cache(maxsize=64)
+    def describe(start: int, stop: int, pattern: str) -> tuple[np.ndarray, np.ndarray]:
+        """A statistic of each column over `others[start:stop]`, and the column's spread there."""
+        block = grid.numbers[np.ix_(others[start:stop], columns)]
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # if empty
+            return _STATISTICS[pattern](block, axis=0), np.nanstd(block, axis=0)
+
+    def is_borne_out(row: int, label: str) -> bool:
+        """By the rows just above it or just below it or, at an end of the table, by all."""
+        at = int(others.searchsorted(row))
+        spans = [_run(runs, i) for i in (at - 1, at) if 0 <= i < len(others)]
+        spans += [(0, len(others))] if len(spans) == 1 else []
+        return any(
+            _agrees(grid.numbers[row, columns], *describe(*span, pattern))
+            for pattern in _STATISTICS
+            if re.search(rf"\b(?:{pattern})\b", label, re.IGNORECASE)
+            for span in spans
+        )
+
+    for label, found in labels.items():
+        borne_out = [is_borne_out(row, label) for row in found[:20]]
+        plain = len(found) == 1 and len(others) and _PLAIN.fullmatch(label)
+        if plain or _CERTAIN.fullmatch(label) or 2 * sum(borne_out) > len(borne_out):
+            summary[found] = True
+
+    single = [
+        found[0] for label, found in labels.items() if _SUMMARY.fullmatch(label) and len(found) == 1
+    ]
+    for row in [*sorted(single), *sorted(single, reverse=True)]:
+        summary[row] = summary[max(row - 1, 0) : row + 2].any()
+
+    summary[_rows_of_sums(grid, rows, summary)] = True
+    return summary
+
+
+def _witnesses(grid: Grid) -> np.ndarray:
+    """Enough columns of numbers to tell a summary by: the last, since keys and dates come first."""
+    return np.flatnonzero((grid.kinds == NUMBER).any(0))[-32:]
+
+
+def _run(ordered: np.ndarray, i: int) -> tuple[int, int]:
+    """From where to where a sorted array has the value that it has at `i`."""
+    return int(ordered.searchsorted(ordered[i])), int(ordered.searchsorted(ordered[i], "right"))
+
+
+def _summary_labels(grid: Grid, rows: np.ndarray) -> dict[str, list[int]]:
+    """The rows with each label that mentions a statistic, in the first columns that have words."""
+    labels: dict[str, dict[int, None]] = {}
+    words = (grid.kinds == WORD)[rows]
+    for column in np.flatnonzero(words.any(0))[:3].tolist():
+        for row in rows[words[:, column]].tolist():
+            cell = grid.cell(row, column)
+            if len(cell) <= 40 and _MENTION.search(cell):
+                labels.setdefault(cell, {})[row] = None
+    return {label: list(found) for label, found in labels.items()}
+
+
+def _agrees(numbers: np.ndarray, statistic: np.ndarray, spread: np.ndarray) -> bool:
+    """Whether a row is a statistic in most columns that vary, up to a fiftieth of their spread."""
+    varied = np.isfinite(numbers) & (spread > 0)
+    with np.errstate(all="ignore"):
+        close = np.abs(statistic - numbers) <= spread / 50
+    return 2 * (close & varied).sum() > varied.sum()
+
+
+def _rows_of_sums(grid: Grid, rows: np.ndarray, summary: np.ndarray) -> list[int]:
+    """The rows, labelled or not, with the sums of all data above or of that since the last summary.
+
+    It takes four rows and three sums of several terms to rule out chance.
+    """
+    columns = _witnesses(grid)
+    found = []
+    # The sums, and the counts of their terms, over all data and since the last summary.
+    totals = np.zeros((2, 1, len(columns)))
+    terms = np.zeros_like(totals)
+    start = since = 0
+    while start < len(rows):
+        chunk = rows[start : start + 256]
+        numbers = grid.numbers[np.ix_(chunk, columns)]
+        present = np.isfinite(numbers)
+        added = np.where(present, numbers, 0)
+        with np.errstate(all="ignore"):
+            above = totals + added.cumsum(0) - added
+            counts = terms + (added != 0).cumsum(0) - (added != 0)
+            equal = (np.abs(above - added) <= 1e-4 * np.abs(added)) | ~present
+        enough = start + np.arange(len(chunk)) - np.array([[0], [since]]) >= 4
+        several = ((added != 0) & (counts > 1)).sum(2) >= 3
+        ends = (equal.all(2) & several & enough).any(0) | summary[chunk]
+        stop = int(ends.argmax()) if ends.any() else len(chunk)
+        with np.errstate(all="ignore"):
+            totals += added[:stop].sum(0)
+        terms += (added[:stop] != 0).sum(0)
+        start += stop
+        if ends.any():
+            found.append(int(chunk[stop]))
+            totals[1] = terms[1] = 0
+            start = since = start + 1
+    return found
