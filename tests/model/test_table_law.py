@@ -116,7 +116,7 @@ def test_the_best_guess_is_valid_and_beats_one_draw(every_kind):
     assert model.log_prob(best, nodes=4).isfinite().all()
     errors = [np.median(np.sqrt((((x - rows) / rows.std(0)) ** 2).mean(0))) for x in (best, drawn)]
     assert errors[0] < 0.8 * errors[1]
-    low, high = model.interval(gappy, 0.8).numpy()
+    low, high = (end.numpy() for end in model.interval(gappy, 0.8))
     assert ((low <= rows) & (rows <= high))[:, len(KINDS) :][
         np.isnan(gappy[:, len(KINDS) :])
     ].mean() == pytest.approx(0.8, abs=0.07)
@@ -219,7 +219,7 @@ def test_exact_relations_hold_in_samples_draws_and_best_guesses(missing):
     own, real = (model.log_prob(x, nodes=8) for x in (drawn[:200], frame[:200]))
     assert abs(own.median() - real.median()) < 1.5
     assert model.log_prob(frame[:1].assign(total=frame.total + 1), nodes=2).item() == -math.inf
-    assert model.impute(frame[:5].assign(b=np.nan))[:, 1].tolist() == frame.b[:5].tolist()
+    assert model.impute(frame[:5].assign(b=np.nan)).b.tolist() == frame.b[:5].tolist()
 
 
 def test_shares_of_more_columns_than_rows_sum_to_one():
@@ -365,7 +365,7 @@ def test_the_command_gives_the_best_guess_with_an_interval_and_fills_codes(tmp_p
     impute.main([*settings, "interval=0.9"])
     best, low, high = (pd.read_csv(tmp_path / f"out{end}.csv") for end in ("", ".low", ".high"))
     assert best.to_numpy() == pytest.approx(
-        model.impute(frame[:20].assign(a=np.nan, b=np.nan)).numpy()
+        model.impute(frame[:20].assign(a=np.nan, b=np.nan)).to_numpy()
     )
     assert ((low < best) & (best < high))[["a", "b"]].all(axis=None)
     with pytest.raises(InputError, match="holds only codes"):
@@ -422,3 +422,10 @@ def test_subtotals_rounded_copies_and_totals_that_few_rows_show():
     assert np.abs(1.8 * x[:, 6] + 32 - x[:, 7]).max() < 0.1
     x = fit(with_gaps(np.c_[parts, parts.sum(1)], 0.3)).sample(500, seed=0).numpy()
     assert np.abs(x[:, :-1].sum(1) - x[:, -1]).max() < 1e-9
+
+
+def test_a_steep_reward_on_skewed_columns_is_met_and_not_overshot():
+    model = fit(np.exp(low_rank(400, 5, 2, noise=0.2) / 1.5))
+    features = np.array([1.0, 1, 0, 0, 0])
+    drawn = model.sample(200, seed=0, reward=lambda s: -2 * (s - 6) ** 2, features=features)
+    assert np.median(drawn.numpy() @ features) == pytest.approx(6, abs=1)

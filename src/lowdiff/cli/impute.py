@@ -93,10 +93,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             table = _without_codes(read_for_filling(path, model.layout, **reading), model)
             settings["y"] = y or table.aside or None
             filled = model.impute(table.values, draws=draws, **settings).numpy()
-            bounds = model.interval(table.values, level, **settings).numpy() if level else ()
+            bounds = model.interval(table.values, level, **settings) if level else ()
             count = table.write(out, filled if draws else filled[None], overwrite)
             for each, bound in zip(ends, bounds, strict=True):
-                table.write(each, bound[None], overwrite)
+                table.write(each, bound.numpy()[None], overwrite)
             done = f"Filled {count:,} cells"
         times = f", {draws:,} times," if draws and draws > 1 else ""
         print(*table.notes, f"{done}{times} into {', '.join(map(str, (out, *ends)))}", sep="\n")
@@ -128,5 +128,7 @@ def _read_matrix(path: Path, model: "Model", options: dict[str, Any]) -> "np.nda
 
 def _without_codes(table: "Fillable", model: "Model") -> "Fillable":
     """The table with NaN in the cells that hold one of the model's codes for a missing value."""
-    values = model.rows(table.values).numpy()
+    from lowdiff.model.given import Given
+
+    values = Given.of(model, table.values).rows.numpy()
     return replace(table, values=values.astype(table.values.dtype))

@@ -38,8 +38,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         check_output(out, overwrite)
         model = load(run, *arguments.overrides, config_dir=arguments.config_dir)
         require_disk(8 * n * model.width, out.parent, f"n={n:,}")
-        blocks = model.draws(n, seed, y, reward, strength).rows()
-        write_rows(out, (block.numpy() for block in blocks), n, model.layout, overwrite)
+        draws = model.draws(n, seed, y, reward, strength)
+        blocks = (block.numpy() for block in draws.rows())
+        write_rows(out, blocks, n, model.layout, overwrite, draws.named_labels())
         print(f"Wrote {n:,} rows to {out}")
 
 

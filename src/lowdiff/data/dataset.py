@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lowdiff.errors import require
 from lowdiff.preprocessing.codes import Codes, wild_values
-from lowdiff.tables import Layout
+from lowdiff.tables import Layout, is_missing
 from lowdiff.tables.cells import listing
 
 
@@ -45,6 +45,11 @@ class Dataset:
             for j, values in found.items()
             for value in values
         ]
+        for name, labels in self.labels.items():
+            if count := int(is_missing(labels).sum()):
+                notes.append(
+                    f"The label {name} is missing in {count:,} rows, which is taken as a label of its own."
+                )
         if cells:
             notes.append(
                 f"Took values that are cut off from the rest of their column as missing: {listing(cells)}. "

@@ -14,7 +14,7 @@ from lowdiff.latents import Latent
 from lowdiff.latents.truth import Truth
 from lowdiff.linalg import random_basis
 from lowdiff.parts import Part
-from lowdiff.preprocessing.labels import as_labels
+from lowdiff.preprocessing.labels import as_labels, without_codes
 from lowdiff.rng import stream
 from lowdiff.tables import Layout, as_label_column, read_table
 
@@ -121,7 +121,7 @@ class File(Source):
             given = as_label_column(column)
             named[name] = given[table.used] if given.shape == table.used.shape else given
         classes = None if self.classes is None else [str(name) for name in _listed(self.classes)]
-        labels = as_labels(named, len(table.values), classes)
+        labels = as_labels(without_codes(named, self.missing), len(table.values), classes)
         rows = torch.from_numpy(np.require(table.values, requirements=["C", "W"]))
         groups = None if self.group is None else table.aside[str(self.group)]
         data = Dataset(

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.special import log_ndtr, ndtr, ndtri
 
-from lowdiff.linalg import block_rows
+from lowdiff.linalg import row_blocks
 from lowdiff.process import normal_like
 
 LEAST_VARIANCE = 1e-12
@@ -66,8 +66,7 @@ class Gaussian:
 
     def blocks(self, n: int) -> Iterator[slice]:
         """Slices of n rows, each of as many as can be conditioned on at once."""
-        size = 2 * block_rows(max(self.loadings.numel(), len(self.noise)))
-        return (slice(start, start + size) for start in range(0, n, size))
+        return row_blocks(n, max(self.loadings.numel(), len(self.noise)) // 2 + 1)
 
     def at(self, rows: Tensor | slice) -> "Gaussian":
         """The law of these rows, where the mean differs by row."""

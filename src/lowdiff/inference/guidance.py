@@ -10,6 +10,7 @@ from lowdiff.process import alpha, h
 from lowdiff.score import Denoiser
 
 Reward = Callable[[Tensor], Tensor]
+HALVINGS = 12
 
 
 def guided(f: Denoiser, reward: Reward, strength: float) -> Denoiser:
@@ -32,7 +33,8 @@ def guided(f: Denoiser, reward: Reward, strength: float) -> Denoiser:
         z = (estimate / alpha(t)).detach()
         gradient = _gradient(reward, z)
         push = strength * h(t) / alpha(t) ** 2 * torch.autograd.grad(estimate, u, gradient)[0]
-        return estimate.detach() + alpha(t) * push / _damping(reward, z, gradient, push)
+        push = _backtracked(reward, strength, z, push / _damping(reward, z, gradient, push))
+        return estimate.detach() + alpha(t) * push
 
     return steered
 
@@ -44,6 +46,18 @@ def _damping(reward: Reward, z: Tensor, gradient: Tensor, push: Tensor) -> Tenso
     fall = (change * push).sum(-1, keepdim=True) / probe
     rise = (gradient * push).sum(-1, keepdim=True)
     return 1 + (fall / rise).nan_to_num(0, 0, 0).clamp_min(0)
+
+
+@torch.no_grad()
+def _backtracked(reward: Reward, strength: float, z: Tensor, push: Tensor) -> Tensor:
+    """Halve each push for as long as half of it does better: the curvature may grow on the way."""
+    for _ in range(HALVINGS):
+        gain = strength * (reward(z + push / 2) - reward(z + push)).reshape(-1, 1)
+        overshoots = (gain > 0) | gain.isnan()
+        if not overshoots.any():
+            break
+        push = torch.where(overshoots, push / 2, push)
+    return push
 
 
 def _gradient(reward: Reward, z: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Effort:
+class SmcSettings:
     seed: int
     draws: int
     particles: int | None = None  # for each draw; by default 128 / d, between 2 and 32

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from lowdiff.inference.smc import Effort
+from lowdiff.inference.smc import SmcSettings
 from lowdiff.metrics.baselines import log_ratio
 from lowdiff.metrics.case import Case, Skipped, SmallCount, Values, skip_above
 from lowdiff.model import posterior
@@ -42,8 +42,10 @@ def _fills(case: Case, rows: Tensor, hidden: Tensor, draws: int) -> Values:
     hidden = given.isnan() & ~true.isnan()
     if not hidden.any():
         return {}
-    effort = Effort(derive(case.seed, "imputation"), draws, steps=24)
-    filled = plain.standard(posterior.fill(case.model, gappy, case.rows.get("held_labels"), effort))
+    settings = SmcSettings(derive(case.seed, "imputation"), draws, steps=24)
+    filled = plain.standard(
+        posterior.fill(case.model, gappy, case.rows.get("held_labels"), settings)
+    )
     neighbours = KNNImputer(weights="distance", keep_empty_features=True).fit(
         plain.standard(case.rows["train"])
     )

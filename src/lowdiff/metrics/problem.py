@@ -13,7 +13,7 @@ from lowdiff.errors import require
 from lowdiff.latents.truth import Truth
 from lowdiff.metrics.score import squared_errors, summary
 from lowdiff.metrics.subspace import distance
-from lowdiff.model.model import as_tensor
+from lowdiff.model.given import as_tensor
 from lowdiff.process import Schedule
 from lowdiff.rng import stream
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lowdiff.errors import FitError
-from lowdiff.inference.smc import Effort
+from lowdiff.inference.smc import SmcSettings
 from lowdiff.metrics.case import Case
 from lowdiff.model import posterior
 
@@ -33,7 +33,9 @@ def require_sound(case: Case) -> None:
     true = plain.standard(rows)
 
     gappy = rows.masked_fill(torch.rand(rows.shape, generator=generator) < 0.3, math.nan)
-    ours = plain.standard(posterior.fill(case.model, gappy, labels, Effort(0, 8, 1, 8))).mean(0)
+    ours = plain.standard(posterior.fill(case.model, gappy, labels, SmcSettings(0, 8, 1, 8))).mean(
+        0
+    )
     hidden = plain.standard(gappy).isnan() & ~true.isnan()
     errors = [
         torch.where(hidden, x - true, 0).square().sum(1) / hidden.sum(1).clamp_min(1) + NEGLIGIBLE

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,6 +38,11 @@ class Draws:
     @cached_property
     def plan(self) -> list[Step]:
         return self.law.sampler.plan(self.law.schedule)
+
+    def named_labels(self) -> dict[str, np.ndarray]:
+        """Each row's labels, (n,) by name. An unconditional model has none."""
+        conditions = self.law.conditions
+        return conditions.decode(self.labels) if conditions and self.labels is not None else {}
 
     @torch.no_grad()
     def latents(self, batch: int, device: torch.device | str = "cpu") -> Tensor:

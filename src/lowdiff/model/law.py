@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,8 +11,8 @@ from torch import Tensor
 from lowdiff.errors import require
 from lowdiff.inference.observations import Reference
 from lowdiff.inference.smc import Chain
-from lowdiff.preprocessing.labels import Conditions
-from lowdiff.preprocessing.transform import Transform
+from lowdiff.preprocessing.labels import Conditions, without_codes
+from lowdiff.preprocessing.transform import ColumnTransform, Transform
 from lowdiff.process import Schedule
 from lowdiff.rng import stream
 from lowdiff.samplers import Multistep, Sampler
@@ -53,6 +54,16 @@ class Law:
             return self.form
         denoiser = partial(self.form.denoiser, y=labels)  # type: ignore[call-arg]
         return replace(self.form, denoiser=denoiser)
+
+    def encoded(self, y: Any, n: int) -> Tensor | None:
+        """The labels y for n rows, (n, c). A number that is a code counts as missing."""
+        if not self.conditions:
+            require(y is None, "y was given, but this model was fitted with no condition.")
+            return None
+        labels = self.conditions.by_name(y, n)
+        if isinstance(self.transform, ColumnTransform):
+            labels = without_codes(labels, self.transform.codes.named.tolist())
+        return self.conditions.encode(labels, n)
 
     def usual_labels(self, n: int, seed: int) -> Tensor | None:
         """Encoded labels (n, c) like those of the training rows."""

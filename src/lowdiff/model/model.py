@@ -9,17 +9,17 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lowdiff import storage
-from lowdiff.errors import InputError, require, require_memory
+from lowdiff.errors import require, require_memory
 from lowdiff.inference.guidance import Reward
-from lowdiff.inference.smc import Effort
-from lowdiff.linalg import block_rows, large_empty, orthonormalize
+from lowdiff.inference.smc import SmcSettings
+from lowdiff.linalg import large_empty, orthonormalize, row_blocks
 from lowdiff.model import posterior, saved
 from lowdiff.model.draws import BATCH, Draws, reward_of_latents
+from lowdiff.model.given import Given, as_tensor, require_shape
 from lowdiff.model.law import Law
 from lowdiff.model.record import Record
 from lowdiff.parts import Part
@@ -37,7 +37,7 @@ with_autograd = torch.inference_mode(False)
 class Model(Law):
     """A fitted model. Its methods work in the data's own units.
 
-    Rows x are an array, a tensor or a data frame, (n, D), with NaN for missing values. Labels y are
+    Rows x are whatever `fit` takes, (n, D), with NaN for missing values. Labels y are
     one value for all rows or one for each, in a dict by name if there are several. A data frame may
     bring its own.
     """
@@ -81,21 +81,21 @@ class Model(Law):
             t: One positive time, or (n,).
             y: The labels of a conditional model.
         """
-        rows = self.rows(x)
+        given = Given.of(self, x)
+        rows = given.rows
         require(not rows.isnan().any(), "x has missing values. Fill them with `impute` first.")
         t = as_tensor(t, "t").reshape(-1)
         require(len(t) in (1, len(rows)), f"t has {len(t)} times for {len(rows)} rows.")
         require(((t > 0) & t.isfinite()).all(), "t must be positive and finite.")
         t = t.expand(len(rows))
-        labels = self.labels(y, len(rows), x)
+        labels = given.labels(y)
         transform = self.transform.uncalibrated()
         result = torch.empty_like(rows)
-        size = min(BATCH, block_rows(self.width))
-        for block in (slice(start, start + size) for start in range(0, len(rows), size)):
+        for block in row_blocks(len(rows), self.width, BATCH):
             form = self.given(None if labels is None else labels[block])
             score = form(self._whiten(transform.points(rows[block])), t[block])
             result[block] = transform.pull_back(self._whiten(score), rows[block])
-        return self._like(x, result)
+        return given.tensor(result)
 
     @with_autograd
     def sample(
@@ -106,7 +106,8 @@ class Model(Law):
         reward: Reward | None = None,
         strength: float = 1.0,
         features: Any = None,
-    ) -> Tensor:
+        as_frame: bool = False,
+    ) -> Any:
         """New rows (n, ...), in the data's shape.
 
         Args:
@@ -117,6 +118,7 @@ class Model(Law):
             strength: How hard it steers.
             features: A matrix (D, k). The reward then gets rows @ features. A step's cost is then
                 free of D, unless a column in it has a bent curve.
+            as_frame: Whether to give a data frame, with the rows' labels, and not a tensor.
         """
         draws = self.draws(n, seed, y, reward, strength, features)
         require_memory(n * self.width * self.dtype.itemsize, f"A sample of n={n:,} rows")
@@ -125,7 +127,16 @@ class Model(Law):
         for block in draws.rows():
             result[start : start + len(block)] = block
             start += len(block)
-        return result.reshape(n, *self.layout.shape)
+        if not as_frame:
+            return result.reshape(n, *self.layout.shape)
+        import pandas as pd
+
+        frame = pd.DataFrame(result.numpy(), columns=self.names)
+        return (
+            pd.concat([frame, pd.DataFrame(draws.named_labels())], axis=1)
+            if self.conditions
+            else frame
+        )
 
     def draws(
         self,
@@ -142,7 +153,7 @@ class Model(Law):
         unguided = features is None and strength == 1
         require(reward or unguided, "strength and features need a reward.")
         seed = _seed(seed)
-        labels = self.usual_labels(n, seed) if y is None else self.labels(y, n)
+        labels = self.usual_labels(n, seed) if y is None else self.encoded(y, n)
         if reward:
             matrix = None if features is None else as_tensor(features, "features")
             reward = reward_of_latents(self, reward, matrix)
@@ -157,25 +168,28 @@ class Model(Law):
         y: Any = None,
         particles: int | None = None,
         steps: int | None = None,
-    ) -> Tensor:
+    ) -> Any:
         """x with its missing cells filled, by twisted SMC (Wu et al. 2023, arXiv:2306.17775).
 
         Args:
             x: Rows, each with its own missing cells.
             seed: With None, draws differ from call to call, and the best guess does not.
-            draws: With None, the best guess: the valid row nearest to the posterior mean, (n, ...).
-                Otherwise this many posterior draws, (draws, n, ...).
+            draws: With None, the best guess: the valid row nearest to the posterior mean. A data
+                frame or a file gives a frame with the same index, columns and types, and anything
+                else a tensor. With a number, a tensor (draws, n, ...) of posterior draws, in which
+                a frame's columns are `names`.
             y: The labels of a conditional model.
             particles: For each draw. By default 128 / d, between 2 and 32.
             steps: Of the chain. By default 48 for draws, and 16 for the best guess.
         """
-        rows = self.rows(x)
-        labels = self.labels(y, len(rows), x)
+        given = Given.of(self, x)
+        rows = given.rows
+        labels = given.labels(y)
         if draws is None:
             smc = self._summarising(seed, SUMMARY_DRAWS, particles, steps)
-            return self._like(x, posterior.best_guess(self, rows, labels, smc))
-        smc = Effort(_seed(seed), draws, particles, DRAW_STEPS if steps is None else steps)
-        return self._like(x, posterior.fill(self, rows, labels, smc))
+            return given.completed(posterior.best_guess(self, rows, labels, smc))
+        smc = SmcSettings(_seed(seed), draws, particles, DRAW_STEPS if steps is None else steps)
+        return given.stacked(posterior.fill(self, rows, labels, smc))
 
     @with_autograd
     def interval(
@@ -186,19 +200,21 @@ class Model(Law):
         y: Any = None,
         particles: int | None = None,
         steps: int | None = None,
-    ) -> Tensor:
-        """x twice, (2, n, ...): with the lower and the upper end of each missing cell's interval.
+    ) -> tuple[Any, Any]:
+        """x twice: with the lower and the upper end of each missing cell's interval.
 
         Args:
             level: The share of the posterior in each central interval, up to 0.99.
             x, seed, y, particles, steps: As for the best guess of `impute`.
         """
         require(0 < level <= 0.99, f"level must be above 0 and at most 0.99, not {level}.")
-        rows = self.rows(x)
+        given = Given.of(self, x)
+        rows = given.rows
         # The k-th smallest of m draws has a share k / (m + 1) below it, on average.
         k = max(1, round(SUMMARY_DRAWS * (1 - level)))
         smc = self._summarising(seed, math.ceil(2 * k / (1 - level) - 1.001), particles, steps)
-        return self._like(x, posterior.extremes(self, rows, self.labels(y, len(rows), x), smc, k))
+        low, high = posterior.extremes(self, rows, given.labels(y), smc, k)
+        return given.completed(low), given.completed(high)
 
     @with_autograd
     def given_measurements(
@@ -223,13 +239,13 @@ class Model(Law):
         """
         given = (matrix, values, noise_std)
         M, values, noise = (torch.atleast_2d(as_tensor(a, "A measurement")) for a in given)
-        _require_shape(M, "The matrix", "m", self.width)
-        _require_shape(values, "The values", "n", len(M))
+        require_shape(M, "The matrix", "m", self.width)
+        require_shape(values, "The values", "n", len(M))
         fits = noise.shape in ((1, 1), (1, len(M))) and (noise >= 0).all()
         require(fits, "noise_std must be 1 or m numbers >= 0.")
         require(all(a.isfinite().all() for a in (M, values, noise)), "Measurements must be finite.")
-        smc = Effort(_seed(seed), 1 if draws is None else draws, particles, steps)
-        rows = posterior.measure(self, M, values, noise[0], self.labels(y, len(values)), smc)
+        smc = SmcSettings(_seed(seed), 1 if draws is None else draws, particles, steps)
+        rows = posterior.measure(self, M, values, noise[0], self.encoded(y, len(values)), smc)
         return rows.unflatten(2, self.layout.shape)[0 if draws is None else slice(None)]
 
     @with_autograd
@@ -246,8 +262,9 @@ class Model(Law):
         """
         valid = isinstance(nodes, Integral) and 2 <= nodes <= 10_000
         require(valid, "nodes must be between 2 and 10,000.")
-        rows = self.rows(x)
-        ratio = posterior.model_log_ratio(self, self.labels(y, len(rows), x), nodes)
+        given = Given.of(self, x)
+        rows = given.rows
+        ratio = posterior.model_log_ratio(self, given.labels(y), nodes)
         return posterior.log_probabilities(self, rows, [ratio])[0]
 
     def save(self, folder: str | Path) -> None:
@@ -283,63 +300,19 @@ class Model(Law):
         own = {field.name: getattr(law, field.name) for field in fields(law) if field.init}
         return cls(**own, record=record)
 
-    def rows(self, x: Any) -> Tensor:
-        """x as float64 rows (n, D), with NaN for codes. A data frame's columns are found by name."""
-        if self.layout.names and hasattr(x, "columns"):
-            present = {str(name): name for name in x.columns}
-            missing = [name for name in self.layout.names if name not in present]
-            require(not missing, f"x lacks the columns {', '.join(missing[:5])}.")
-            x = x[[present[name] for name in self.layout.names]]
-        rows = as_tensor(x, "x")
-        if list(rows.shape[1:]) != self.layout.shape:
-            _require_shape(rows, "x", "n", self.width)
-        require(not rows.isinf().any(), "x has infinite values.")
-        return self.transform.without_codes(rows.flatten(1))
-
-    def labels(self, y: Any, n: int, x: Any = None) -> Tensor | None:
-        """y encoded for n rows. With no y, a data frame x may have the labels among its columns."""
-        if not self.conditions:
-            require(y is None, "y was given, but this model was fitted with no condition.")
-            return None
-        if y is None:
-            present = {str(name): name for name in getattr(x, "columns", ())}
-            y = {
-                name: x[present[name]] for name in self.conditions.columns if name in present
-            } or None
-        return self.conditions.encode(y, n)
-
     def _summarising(
         self, seed: int | None, draws: int, particles: int | None, steps: int | None
-    ) -> Effort:
+    ) -> SmcSettings:
         """A mean or an interval pools its draws' particles, so each draw needs fewer."""
         if particles is None:
             particles = max(2, min(4, 64 // len(self.spread)))
-        return Effort(_seed(seed or 0), draws, particles, SUMMARY_STEPS if steps is None else steps)
-
-    def _like(self, x: Any, rows: Tensor) -> Tensor:
-        """Rows (..., D) in the shape of those of x: in float32 if it has no more, else float64."""
-        single = str(getattr(x, "dtype", "")).endswith(("float16", "float32"))
-        rows = rows.float() if single else rows
-        return rows.unflatten(-1, self.layout.shape) if np.ndim(x) > 2 else rows
+        return SmcSettings(
+            _seed(seed or 0), draws, particles, SUMMARY_STEPS if steps is None else steps
+        )
 
     def _whiten(self, y: Tensor) -> Tensor:
         """y with its part in the subspace divided by the spread. This map is symmetric."""
         return y + ((y @ self.form.basis) * (1 / self.spread - 1)) @ self.form.basis.T
-
-
-def as_tensor(x: Any, name: str) -> Tensor:
-    """A copy of x, in float64 on the CPU."""
-    if isinstance(x, Tensor):
-        return x.detach().to("cpu", torch.float64, copy=True)
-    try:
-        return torch.from_numpy(np.array(x, dtype=np.float64, order="C"))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{name} must be an array of numbers ({error}).") from None
-
-
-def _require_shape(x: Tensor, name: str, rows: str, width: int) -> None:
-    shape = tuple(x.shape)
-    require(shape[1:] == (width,), f"{name} must have shape ({rows}, {width}), not {shape}.")
 
 
 def _seed(seed: int | None) -> int:

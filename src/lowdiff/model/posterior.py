@@ -10,8 +10,8 @@ from lowdiff.inference import smc
 from lowdiff.inference.gaussian import condition
 from lowdiff.inference.likelihood import latent_log_density
 from lowdiff.inference.observations import LatentPosterior, Measured, Observation, robustly_given
-from lowdiff.inference.smc import Effort
-from lowdiff.linalg import block_rows
+from lowdiff.inference.smc import SmcSettings
+from lowdiff.linalg import row_blocks
 from lowdiff.model.law import Law
 from lowdiff.preprocessing.equations import Equations, Line
 from lowdiff.preprocessing.transform import ColumnTransform
@@ -24,57 +24,59 @@ LogRatio = Callable[[LatentPosterior, slice], Tensor]
 """For a block of rows, the log posterior mean of a latent law's density over the reference's."""
 
 
-def fill(law: Law, x: Tensor, labels: Tensor | None, effort: Effort) -> Tensor:
+def fill(law: Law, x: Tensor, labels: Tensor | None, settings: SmcSettings) -> Tensor:
     """Draws (draws, n, D) of the rows x with their NaN cells filled."""
-    require_memory(16 * effort.draws * x.numel(), f"draws={effort.draws:,} of {len(x):,} rows")
-    result = x.repeat(effort.draws, 1, 1)
-    for rows, draws, drawn in _fills(law, x, labels, effort):
+    require_memory(16 * settings.draws * x.numel(), f"draws={settings.draws:,} of {len(x):,} rows")
+    result = x.repeat(settings.draws, 1, 1)
+    for rows, draws, drawn in _fills(law, x, labels, settings):
         result[draws, rows] = drawn
     return result
 
 
-def best_guess(law: Law, x: Tensor, labels: Tensor | None, effort: Effort) -> Tensor:
+def best_guess(law: Law, x: Tensor, labels: Tensor | None, settings: SmcSettings) -> Tensor:
     """The rows x with the valid values nearest to the mean of their NaN cells' draws."""
     result = x.clone()
-    for rows, drawn in _all_draws(law, x, labels, effort):
+    for rows, drawn in _all_draws(law, x, labels, settings):
         result[rows] = torch.where(
             x[rows].isnan(), law.transform.nearest(drawn.mean(0), x[rows]), x[rows]
         )
     return result
 
 
-def extremes(law: Law, x: Tensor, labels: Tensor | None, effort: Effort, rank: int) -> Tensor:
+def extremes(
+    law: Law, x: Tensor, labels: Tensor | None, settings: SmcSettings, rank: int
+) -> Tensor:
     """The rows x twice: with the `rank`-th least and greatest of their NaN cells' draws."""
     result = x.repeat(2, 1, 1)
-    for rows, drawn in _all_draws(law, x, labels, effort):
+    for rows, drawn in _all_draws(law, x, labels, settings):
         result[:, rows] = drawn.sort(0).values[[rank - 1, -rank]]
     return result
 
 
 def _all_draws(
-    law: Law, x: Tensor, labels: Tensor | None, effort: Effort
+    law: Law, x: Tensor, labels: Tensor | None, settings: SmcSettings
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """The numbers of some rows, and all of their draws (draws, rows, D)."""
     parts = []
-    for rows, draws, drawn in _fills(law, x, labels, effort):
+    for rows, draws, drawn in _fills(law, x, labels, settings):
         parts.append(drawn)
-        if draws.stop == effort.draws:
+        if draws.stop >= settings.draws:
             yield rows, torch.cat(parts)
             parts = []
 
 
 def _fills(
-    law: Law, x: Tensor, labels: Tensor | None, effort: Effort
+    law: Law, x: Tensor, labels: Tensor | None, settings: SmcSettings
 ) -> Iterator[tuple[Tensor, slice, Tensor]]:
     """The numbers of some rows, those of some draws, and these draws (draws, rows, D)."""
     open_rows = x.isnan().any(1).nonzero()[:, 0]
-    generator = stream(effort.seed, "posterior")
-    for block in _blocks(law, len(open_rows), effort):
+    generator = stream(settings.seed, "posterior")
+    for block in _blocks(law, len(open_rows), settings):
         rows, prior = open_rows[block], law.reference.gaussian
         cells = law.transform.encode(x[rows])
         is_table = isinstance(law.transform, ColumnTransform)
         observation = robustly_given(prior, cells) if is_table else condition(prior, cells)[0]
-        for draws, y in _draws(law, observation, _at(labels, rows), effort, generator):
+        for draws, y in _draws(law, observation, _at(labels, rows), settings, generator):
             yield (
                 rows,
                 draws,
@@ -90,12 +92,12 @@ def measure(
     values: Tensor,
     noise_std: Tensor,
     labels: Tensor | None,
-    effort: Effort,
+    settings: SmcSettings,
 ) -> Tensor:
     """Draws (draws, n, D) of x given values = M x + noise."""
     require_memory(
-        8 * effort.draws * len(values) * law.width,
-        f"draws={effort.draws:,} of {len(values):,} rows",
+        8 * settings.draws * len(values) * law.width,
+        f"draws={settings.draws:,} of {len(values):,} rows",
     )
     require_memory(48 * len(M) * (len(M) + law.width), f"A matrix of {len(M):,} measurements")
     equations = Equations.of(
@@ -105,11 +107,11 @@ def measure(
     require(
         involved.all(), f"Measurement {involved.int().argmin() + 1} involves no column that varies."
     )
-    result = torch.empty(effort.draws, len(values), law.width, dtype=torch.float64)
-    generator = stream(effort.seed, "posterior")
-    for rows in _blocks(law, len(values), effort, width=M.numel()):
+    result = torch.empty(settings.draws, len(values), law.width, dtype=torch.float64)
+    generator = stream(settings.seed, "posterior")
+    for rows in _blocks(law, len(values), settings, width=M.numel()):
         observation, line = _linearised(law, equations, values[rows])
-        for draws, y in _draws(law, observation, _at(labels, rows), effort, generator):
+        for draws, y in _draws(law, observation, _at(labels, rows), settings, generator):
             for place, each in zip(result[draws, rows], y, strict=True):
                 place.copy_(equations.decode(each, values[rows], line.variance, generator))
     return result
@@ -130,32 +132,30 @@ def _linearised(law: Law, equations: Equations, values: Tensor) -> tuple[Measure
     return observation, line
 
 
-def _blocks(law: Law, n: int, effort: Effort, width: int = 0) -> Iterator[slice]:
-    particles = effort.draws * effort.particles_for(len(law.form.mean))
-    by_memory = 2 * block_rows(max(width, law.form.axes.numel(), law.width * min(effort.draws, 64)))
-    size = max(1, min(PARTICLES_AT_ONCE // particles, by_memory))
-    return (slice(start, start + size) for start in range(0, n, size))
+def _blocks(law: Law, n: int, settings: SmcSettings, width: int = 0) -> Iterator[slice]:
+    particles = settings.draws * settings.particles_for(len(law.form.mean))
+    width = max(width, law.form.axes.numel(), law.width * min(settings.draws, 64))
+    return row_blocks(n, width // 2 + 1, max(1, PARTICLES_AT_ONCE // particles))
 
 
 def _draws(
     law: Law,
     observation: Observation,
     labels: Tensor | None,
-    effort: Effort,
+    settings: SmcSettings,
     generator: torch.Generator,
 ) -> Iterator[tuple[slice, Tensor]]:
     """The numbers of some draws, and their rows y (draws, rows, m)."""
     latent = LatentPosterior(law.reference, observation)
     form, chain = (
         law.given(None if labels is None else labels[:, None]),
-        law.chain(effort.steps),
+        law.chain(settings.steps),
     )
-    particles = effort.particles_for(len(form.mean))
-    size = max(1, min(effort.draws, PARTICLES_AT_ONCE // particles, block_rows(law.width)))
-    for start in range(0, effort.draws, size):
-        count = min(size, effort.draws - start)
+    particles = settings.particles_for(len(form.mean))
+    for draws in row_blocks(settings.draws, law.width, max(1, PARTICLES_AT_ONCE // particles)):
+        count = len(range(settings.draws)[draws])
         z = smc.draw(form, chain, latent.evidence, count, particles, generator)[0]
-        yield slice(start, start + count), latent.rows(z, generator).transpose(0, 1)
+        yield draws, latent.rows(z, generator).transpose(0, 1)
 
 
 def model_log_ratio(law: Law, labels: Tensor | None, nodes: int) -> LogRatio:
@@ -184,8 +184,7 @@ def model_log_ratio(law: Law, labels: Tensor | None, nodes: int) -> LogRatio:
 def log_probabilities(law: Law, x: Tensor, ratios: list[LogRatio]) -> Tensor:
     """Those of the rows x under each of these laws of the latent, (laws, n)."""
     result, reference = x.new_empty(len(ratios), len(x)), law.density_reference
-    size = min(1024, 2 * block_rows(law.form.axes.numel()))
-    for rows in (slice(start, start + size) for start in range(0, len(x), size)):
+    for rows in row_blocks(len(x), law.form.axes.numel() // 2 + 1, 1024):
         cells, log_det = law.transform.encode_with_log_det(x[rows])
         cells = cells.hide(log_det.isinf()[:, None])
         observation, log_mass = condition(reference.gaussian, cells)

@@ -1,7 +1,7 @@
 """The labels that a model is conditioned on, and their encoding for the network."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.special import ndtr, ndtri
 
 from lowdiff.errors import InputError, require
+from lowdiff.tables import as_label_column, is_missing
 
-FEW_VALUES, MOST_CLASSES = 20, 1000
+FEW_VALUES = 20
+MOST_CLASSES = 1000
 LOOKALIKES = 8192
 JITTER = 0.3
 
@@ -20,141 +22,190 @@ JITTER = 0.3
 def as_labels(
     columns: Mapping[str, Any], n: int, classes: list[str] | None
 ) -> dict[str, np.ndarray]:
-    """Each column as text if it holds classes, else as float64.
+    """Each column as text if it holds classes, else as float64. A missing label is "" or NaN.
 
-    Text is classes. So are the columns in `classes` or, if that is None, those of up to 20 whole numbers.
+    Text is classes. So are the columns in `classes` or, if that is None, those of up to 20 whole
+    numbers.
     """
     for name in classes or ():
         require(name in columns, f"data.classes names {name}, which is not in data.condition.")
     labels = {}
     for name, column in columns.items():
         values = np.asarray(column)
-        require(
-            values.shape == (n,),
-            f"The labels {name} have shape {values.shape}, but there are {n} rows.",
-        )
+        shape = values.shape
+        require(shape == (n,), f"The labels {name} have shape {shape}, but there are {n} rows.")
         numeric = values.dtype.kind in "fiu"
+        require(not numeric or not np.isinf(values).any(), f"A label of {name} is infinite.")
         text = _spelt(values)
-        gaps = ~np.isfinite(values) if numeric else text == ""
-        require(not gaps.any(), f"The condition {name} is missing in data row {gaps.argmax() + 1}.")
-        count = len(np.unique(text))
-        few = numeric and count <= FEW_VALUES and (values % 1 == 0).all()
+        given = text != ""
+        require(given.any(), f"The condition {name} is missing in every row.")
+        count = len(np.unique(text[given]))
+        few = numeric and count <= FEW_VALUES and (values[given] % 1 == 0).all()
         is_class = not numeric or (few if classes is None else name in classes)
-        require(
-            not is_class or count <= MOST_CLASSES,
-            f"{name} has {count} classes; the limit is {MOST_CLASSES}.",
-        )
+        limit = f"{name} has {count} classes; the limit is {MOST_CLASSES}."
+        require(not is_class or count <= MOST_CLASSES, limit)
         labels[name] = text if is_class else values.astype(float)
     return labels
 
 
+def without_codes(labels: dict[str, np.ndarray], codes: list[float]) -> dict[str, np.ndarray]:
+    """With NaN for the numbers that stand for a missing value."""
+    coded = {name: np.isin(x, codes) for name, x in labels.items() if x.dtype.kind in "fiu"}
+    return labels | {
+        name: np.where(mask, np.nan, labels[name]) for name, mask in coded.items() if mask.any()
+    }
+
+
 def _spelt(values: np.ndarray) -> np.ndarray:
-    """Labels as text, where 3 and 3.0 are the same."""
-    if values.dtype.kind == "f" and np.isfinite(values).all() and (values % 1 == 0).all():
-        values = values.astype(np.int64)
-    return values.astype(str)
+    """Labels as text, where 3 and 3.0 are the same, and NaN is ""."""
+    if values.dtype.kind != "f":
+        return values.astype(str)
+    numbers = np.nan_to_num(values)
+    whole = (numbers % 1 == 0).all()
+    return np.where(
+        np.isnan(values), "", (numbers.astype(np.int64) if whole else numbers).astype(str)
+    )
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """Classes become centred indicators and numbers are standardised. `columns` is plain JSON."""
+    """Classes become centred indicators, and numbers are standardised.
 
-    columns: dict[str, dict[str, Any]]
-    seen: Tensor  # encoded labels like those of the training rows, to draw from when none are asked for
+    A missing label is a value of its own: the class "", or a flag beside the number.
+    """
+
+    columns: dict[str, dict[str, Any]]  # plain JSON
+    seen: Tensor  # encoded labels like those of the training rows, for when none are asked for
 
     @classmethod
     def fit(cls, labels: Mapping[str, np.ndarray]) -> "Conditions":
-        columns: dict[str, dict[str, Any]] = {}
-        for name, values in labels.items():
-            if values.dtype.kind == "U":
-                classes, counts = np.unique(values, return_counts=True)
-                columns[name] = {
-                    "classes": classes.tolist(),
-                    "shares": (counts / len(values)).tolist(),
-                }
-            else:
-                margin = (
-                    np.ptp(values) / 61.8
-                )  # the range is saved, and its ends are two rows' own labels
-                summary = (
-                    values.mean(),
-                    values.std() or 1,
-                    values.min() - margin,
-                    values.max() + margin,
-                )
-                columns[name] = dict(
-                    zip(("mean", "std", "low", "high"), map(float, summary), strict=True)
-                )
-        return cls(
-            columns, cls(columns, torch.empty(0)).encode(labels, len(next(iter(labels.values()))))
-        )
+        columns = {name: _summary(values) for name, values in labels.items()}
+        n = len(next(iter(labels.values())))
+        return cls(columns, cls(columns, torch.empty(0)).encode(labels, n))
 
     def lookalikes(self, generator: torch.Generator) -> Tensor:
-        """Encoded labels with the law of `seen` that are no row's own: a smoothed bootstrap of the numbers' ranks."""
+        """Encoded labels with the law of `seen` that are no row's own.
+
+        The numbers' ranks get a smoothed bootstrap, and each value is a mean of four neighbours.
+        """
         index = torch.randint(len(self.seen), (LOOKALIKES,), generator=generator)
-        drawn, start = self.seen[index], 0
-        for column in self.columns.values():
-            if "classes" not in column:
-                ordered, order = self.seen[:, start].double().sort()
-                scores = ndtri((order.argsort()[index] + 0.5) / len(order))
-                noise = torch.randn(LOOKALIKES, generator=generator)
-                ranks = ndtr((1 - JITTER**2) ** 0.5 * scores + JITTER * noise) * len(order)
-                smooth = np.convolve(ordered, np.full(4, 0.25), "valid")
-                drawn[:, start] = torch.from_numpy(
-                    np.interp(ranks, np.linspace(0, len(order), len(smooth)), smooth)
-                )
-            start += len(column.get("classes", [0]))
+        drawn = self.seen[index]
+        for _, column, place in self._places():
+            if "classes" in column:
+                continue
+            given = (self.seen[:, place][:, 1:] <= 0).all(1)
+            ordered = self.seen[given, place.start].double().sort().values
+            own = drawn[:, place.start].double().contiguous()
+            below, upto = (torch.searchsorted(ordered, own, right=side) for side in (False, True))
+            uniform = torch.rand(LOOKALIKES, generator=generator).clamp(0.01, 0.99)
+            scores = ndtri((below + uniform * (upto - below)) / len(ordered))
+            noise = torch.randn(LOOKALIKES, generator=generator)
+            levels = ndtr((1 - JITTER**2) ** 0.5 * scores + JITTER * noise)
+            smooth = np.convolve(ordered, np.full(4, 0.25), "valid")
+            values = torch.from_numpy(np.interp(levels, np.linspace(0, 1, len(smooth)), smooth))
+            drawn[:, place.start] = torch.where(given[index], values, 0)
         return drawn
 
-    def encode(self, y: Any, n: int) -> Tensor:
-        """(n, width) from a dict by column name or, with one column, its values: one for all rows, or n."""
+    def by_name(self, y: Any, n: int) -> dict[str, np.ndarray]:
+        """Labels (n,) by name, from a dict or, with one column, its values: one for all rows, or n."""
         names = list(self.columns)
-        require(
-            y is not None,
-            f"This model is conditional: give y, with a value for {', '.join(names)}.",
-        )
+        listed = ", ".join(names)
+        require(y is not None, f"This model is conditional: give y, with a value for {listed}.")
         if not hasattr(y, "keys") or (len(names) == 1 and getattr(y, "ndim", 2) == 1):
-            require(
-                len(names) == 1, f"y must give a value for each of {', '.join(names)}, by name."
-            )
+            require(len(names) == 1, f"y must give a value for each of {listed}, by name.")
             y = {names[0]: y}
-        require(
-            set(map(str, y.keys())) == set(names),
-            f"y must have exactly the keys {', '.join(names)}.",
-        )
+        given = {str(key): y[key] for key in y}
+        require(given.keys() == set(names), f"y must have exactly the keys {listed}.")
+        labels = {}
+        for name in names:
+            own = given[name]
+            values = as_label_column(own if np.ndim(own) else [np.asarray(own).item()])
+            fits = values.shape in ((1,), (n,))
+            require(fits, f"y has {values.size} values of {name}: give one, or {n}.")
+            labels[name] = np.broadcast_to(values, n)
+        return labels
+
+    def encode(self, y: Any, n: int) -> Tensor:
+        """(n, width), from labels as `by_name` takes them."""
         parts = []
-        for name, given in sorted(
-            ((str(key), y[key]) for key in y), key=lambda item: names.index(item[0])
-        ):
-            values = np.atleast_1d(given.detach().cpu() if isinstance(given, Tensor) else given)
+        for name, values in self.by_name(y, n).items():
+            column = self.columns[name]
+            known = "" in column.get("classes", ()) or "missing" in column
             require(
-                values.shape in ((1,), (n,)),
-                f"y has {values.size} values of {name}: give one, or {n}.",
+                known or not is_missing(values).any(),
+                f"y: {name} is missing in a row, which it was in no training row.",
             )
-            encode = self._classes if "classes" in self.columns[name] else self._numbers
-            parts.append(torch.from_numpy(encode(name, values)).float().expand(n, -1))
+            encode = _indicators if "classes" in column else _standardised
+            parts.append(torch.from_numpy(encode(name, column, values)).float())
         return torch.cat(parts, 1)
 
-    def _classes(self, name: str, values: np.ndarray) -> np.ndarray:
-        column, text = self.columns[name], _spelt(values)
-        match = text[:, None] == np.array(column["classes"])
-        unknown = str(text[match.any(1).argmin()])
-        require(
-            match.any(1).all(),
-            f"{name} has no class {unknown!r}. It has: {', '.join(column['classes'])}.",
-        )
-        return match - np.array(column["shares"])
+    def decode(self, encoded: Tensor) -> dict[str, np.ndarray]:
+        """The inverse of `encode`. Classes that are all whole numbers come back as numbers."""
+        labels = {}
+        for name, column, place in self._places():
+            own = encoded[:, place].double().numpy()
+            if "classes" in column:
+                labels[name] = _typed(column["classes"])[(own + column["shares"]).argmax(1)]
+            else:
+                digits = 5 - int(np.floor(np.log10(column["std"])))  # all that float32 kept
+                numbers = (column["mean"] + column["std"] * own[:, 0]).round(digits)
+                labels[name] = np.where((own[:, 1:] > 0).any(1), np.nan, numbers)
+        return labels
 
-    def _numbers(self, name: str, values: np.ndarray) -> np.ndarray:
-        column = self.columns[name]
-        try:
-            numbers = values.astype(float)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"y: {name} takes numbers ({error}).") from None
-        require(np.isfinite(numbers).all(), f"y: {name} must be finite.")
-        low, high = column["low"], column["high"]
-        far = numbers[np.abs(numbers - (low + high) / 2) > 0.6 * (high - low)]
-        if len(far):
-            message = f"{name}={far[0]:g} is far outside the training range, {low:g} to {high:g}."
-            warnings.warn(f"{message} The result is an extrapolation.", stacklevel=5)
-        return ((numbers - column["mean"]) / column["std"])[:, None]
+    def _places(self) -> Iterator[tuple[str, dict[str, Any], slice]]:
+        """Each label's name and summary, and its columns among the encoded ones."""
+        start = 0
+        for name, column in self.columns.items():
+            width = len(column["classes"]) if "classes" in column else 1 + ("missing" in column)
+            yield name, column, slice(start, start + width)
+            start += width
+
+
+def _summary(values: np.ndarray) -> dict[str, Any]:
+    if values.dtype.kind == "U":
+        classes, counts = np.unique(values, return_counts=True)
+        return {"classes": classes.tolist(), "shares": (counts / len(values)).tolist()}
+    given = values[~np.isnan(values)]
+    margin = np.ptp(given) / 61.8  # the range is saved, and its ends are two rows' own labels
+    summary = {
+        "mean": given.mean(),
+        "std": given.std() or 1,
+        "low": given.min() - margin,
+        "high": given.max() + margin,
+    }
+    if len(given) < len(values):
+        summary["missing"] = 1 - len(given) / len(values)
+    return {key: float(value) for key, value in summary.items()}
+
+
+def _indicators(name: str, column: dict[str, Any], values: np.ndarray) -> np.ndarray:
+    text = _spelt(values)
+    match = text[:, None] == np.array(column["classes"])
+    if len(unknown := text[~match.any(1)]):
+        classes = ", ".join(filter(None, column["classes"]))
+        raise InputError(f"{name} has no class {str(unknown[0])!r}. It has: {classes}.")
+    return match - np.array(column["shares"])
+
+
+def _standardised(name: str, column: dict[str, Any], values: np.ndarray) -> np.ndarray:
+    try:
+        numbers = values.astype(float)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"y: {name} takes numbers ({error}).") from None
+    require(not np.isinf(numbers).any(), f"y: {name} must be finite.")
+    low = column["low"]
+    high = column["high"]
+    far = numbers[np.abs(numbers - (low + high) / 2) > 0.58 * (high - low)]
+    if len(far):
+        message = f"{name}={far[0]:g} is far outside the training range, {low:.3g} to {high:.3g}."
+        warnings.warn(f"{message} The result is an extrapolation.", stacklevel=5)
+    encoded = np.nan_to_num((numbers - column["mean"]) / column["std"])[:, None]
+    return np.c_[encoded, np.isnan(numbers) - column["missing"]] if "missing" in column else encoded
+
+
+def _typed(classes: list[str]) -> np.ndarray:
+    if not all(
+        each.removeprefix("-").isdecimal() and str(int(each)) == each for each in classes if each
+    ):
+        return np.array(classes)
+    return np.array([int(each) if each else np.nan for each in classes])

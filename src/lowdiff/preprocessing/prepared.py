@@ -103,7 +103,12 @@ def prepare(
     free = known(trial).masked_fill(
         sums.dependents(m), math.nan
     )  # an exact tie would decide every choice
-    marginals = _choose(supports, sums, len(trial) // FOLDS, lambda columns: _scores(columns, free, labels[trial], seed))
+    marginals = _choose(
+        supports,
+        sums,
+        len(trial) // FOLDS,
+        lambda columns: _scores(columns, free, labels[trial], seed),
+    )
     columns = _columns(marginals)
     some = train[: max(256, min(4096, 2**21 // m))]
     cells = cells_of(columns, some)
@@ -192,7 +197,9 @@ def _choose(
         return kinds[0]
     scores = torch.stack([score(_columns(kind)) for kind in kinds])
     best = int((scores.sum(1) - cost * (torch.arange(len(kinds)) > 0)).argmax())
-    own = (scores - max(cost, LEAST_GAIN * rows) * (torch.arange(len(kinds)) != best)[:, None]).argmax(0)
+    own = (
+        scores - max(cost, LEAST_GAIN * rows) * (torch.arange(len(kinds)) != best)[:, None]
+    ).argmax(0)
     for relation, dependent in zip(sums.matrix, sums.columns[sums.dependent], strict=True):
         own[dependent] = own[sums.columns[relation != 0]].mode().values
     mixed = [kinds[kind][column] for column, kind in enumerate(own.tolist())]
