@@ -27,7 +27,9 @@ FORMS = {
     "other columns": lambda x: x.assign(note="text", empty=np.nan, patient_id=7),
     "repeated and padded names": lambda x: x.set_axis(["a", "a", " b ", "c"], axis=1),
     "numeric names": lambda x: x.set_axis([400, 402.5, 405, 1], axis=1),
-    "two levels": lambda x: x.set_axis(pd.MultiIndex.from_product([["x", "y"], ["a", "b"]]), axis=1),
+    "two levels": lambda x: x.set_axis(
+        pd.MultiIndex.from_product([["x", "y"], ["a", "b"]]), axis=1
+    ),
 }
 
 

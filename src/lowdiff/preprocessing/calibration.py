@@ -56,7 +56,7 @@ def calibrate(prepared: Prepared, drawn: Tensor, gaussian: Gaussian) -> ColumnTr
         }
         return replace(transform, columns=replace(columns, curves=Curves.of(curves)))
 
-    some = drawn[:2048]
+    some = drawn[: max(128, min(2048, 2**21 // drawn.shape[1]))]
     moved = columns.points(with_curves(gains > 0).columns.smooth(some))
     flat = (columns.smooth(some - 1e-6) == columns.smooth(some + 1e-6)) | ~moved.isfinite()
     free = ~transform.sums.dependents(len(gains))

@@ -121,18 +121,10 @@ def principal(
     )
 
     rest = (total - values[:count].sum()) / max(1, m - count)
-    variances = _validated(y[some].double(), count, generator)
-    # Drawn cells repeat the errors of the fit that drew them, which validation cannot see. So the eigenvalues' bias
-    # is scaled up to that of a table with only the rows that have any three given columns.
-    bias = (
-        variances / torch.cat([values[:count], rest[None]]).clamp_min(LEAST_VARIANCE * values[0])
-    ).clamp(1, 2)
-    whole = (1 - table.missing(some).double().mean()) ** 3
-    variances *= bias ** (1 / whole.clamp_min(0.25) - 1)
-    # Samples are rounded, so the noise of the table's own rounding must go (Sheppard 1898).
-    rounding = table.rounding / scale**2
-    rounding = torch.cat([rounding @ axes[:, :count].square(), rounding.mean(0, keepdim=True)])
-    variances = torch.maximum(variances - rounding, variances / 10)
+    fitted = torch.cat([values[:count], rest[None]]).clamp_min(LEAST_VARIANCE * values[0])
+    variances = _validated(y[some].double(), fitted, generator)
+    variances = _widened(variances, fitted, table.missing(some).double().mean().item())
+    variances = _unrounded(variances, axes[:, :count], table.rounding / scale**2)
     remainder = Remainder(variances[-1].item(), axes[:, d:count].contiguous(), variances[d:count])
     spread = _spread(values[:d], fully=floor)
     coordinates = Coordinates(
@@ -146,19 +138,36 @@ def principal(
     return coordinates, table.rescaled(centre, scale)
 
 
-def _validated(y: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """The variance of new rows along each of `count` principal axes, then in every other direction.
+def _validated(y: Tensor, fitted: Tensor, generator: torch.Generator) -> Tensor:
+    """The variance of new rows along each principal axis, then in every other direction.
 
-    The eigenvalues themselves understate the small ones, which would make every interval too narrow.
+    The `fitted` eigenvalues understate the small ones, which would make every interval too narrow.
     """
     from scipy.optimize import isotonic_regression
 
+    count = len(fitted) - 1
     most = min(count, y.shape[1] - 1)
     variances = torch.stack(
         [Fold.of(y, fold, most, generator).variances for fold in range(FOLDS)]
     ).mean(0)
     variances = torch.from_numpy(isotonic_regression(variances, increasing=False).x.copy())
     return variances if most == count else torch.cat([variances, LEAST_NOISE * variances[:1]])
+
+
+def _widened(variances: Tensor, fitted: Tensor, missing: float) -> Tensor:
+    """Drawn cells repeat the errors of the fit that drew them, which validation cannot see.
+
+    So the eigenvalues' bias is scaled up to that of a table with only the rows that have any four
+    given columns.
+    """
+    whole = max(0.25, (1 - missing) ** 4)
+    return variances * (variances / fitted).clamp(1, 2) ** (1 / whole - 1)
+
+
+def _unrounded(variances: Tensor, axes: Tensor, rounding: Tensor) -> Tensor:
+    """Samples are rounded, so the noise of the table's own rounding must go (Sheppard 1898)."""
+    along = torch.cat([rounding @ axes.square(), rounding.mean(0, keepdim=True)])
+    return torch.maximum(variances - along, variances / 10)
 
 
 def _spread(variances: Tensor, fully: bool) -> Tensor:

@@ -6,6 +6,7 @@ choose the number of factors. Cells that are missing, on a bound or coarsely rou
 """
 
 import math
+import math
 from dataclasses import dataclass
 
 import torch
@@ -70,6 +71,15 @@ class Fold:
         scores = -(volume + (m + FREEDOM) * (distance / FREEDOM).log1p()) / 2
         return cls(values, axes, noise, residuals, variances, scores)
 
+    def validated(self) -> tuple[Tensor, Tensor]:
+        """Loadings and a noise variance from the validation rows, up to the last axis that stands out."""
+        m, most = self.axes.shape
+        rest = self.residuals.mean(0) / (m - torch.arange(most + 1))
+        margin = 1 + 3 * math.sqrt(2 / len(self.residuals))
+        clear = (self.variances[:-1] > margin * rest[1:]).nonzero()
+        k = int(clear[-1]) + 1 if len(clear) else 0
+        return self.axes[:, :k] * (self.variances[:k] - rest[k]).clamp_min(0).sqrt(), rest[k]
+
     def noise_scales(self, y: Tensor, k: int, rough: bool = False) -> Tensor:
         """Each column's noise beside k factors. Scaling by it and fitting again converges to factor analysis.
 
@@ -125,8 +135,8 @@ def fit_factors(
         fold = Fold.of(scaled, done, most_factors(*y.shape), generator, axes)
         k, axes = fewest_factors(fold.scores), fold.axes
         # A fit is too sure of its own rows. So it takes its variances from the validation rows, and redraws those.
-        noise, held = fold.variances[-1], in_fold(len(y), done)
-        loadings = axes * (fold.variances[:-1] - noise).clamp_min(0).sqrt()
+        held = in_fold(len(y), done)
+        loadings, noise = fold.validated()
         factors = Factors(effects, scale[:, None] * loadings, scale**2 * noise)
         y[held] = redraw(
             factors.gaussian(labels[held]), cells.take(held), y[held], SWEEPS, generator

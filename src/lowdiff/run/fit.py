@@ -146,8 +146,7 @@ class Fit:
         if self.table:  # its basis is fixed, so training needs only the latents
             encoder = (basis / self.coordinates.spread).contiguous()
             rows = by_blocks(lambda y: (y.double() @ encoder).float(), self.table.y)
-            # One validation row far beyond the training rows would decide when training stops.
-            rows.clamp_(*rows[self.train].aminmax(dim=0))
+            _clamp_to_training(rows, self.train)
             basis = torch.eye(d)
         learned = settings.model.init == "random" and d < D
         labels = self.conditions.seen if self.conditions else None
@@ -273,3 +272,8 @@ def _require_modellable(settings: Settings, n: int) -> None:
         n >= FEWEST_ROWS,
         f"{n} distinct rows are too few to learn from; give {FEWEST_ROWS} or more.",
     )
+
+
+def _clamp_to_training(latents: Tensor, train: Tensor) -> None:
+    """One validation row far beyond the training rows would decide by itself when training stops."""
+    latents.clamp_(*latents[train].aminmax(dim=0))
