@@ -1,6 +1,7 @@
-"""Reading back what W&B wrote offline: a 7-byte header, then LevelDB log blocks of protobuf records."""
+"""Reading W&B's offline runs: a 7-byte header, then LevelDB log blocks of protobuf records."""
 
 import json
+import os
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,12 +15,19 @@ FULL, LAST = 1, 4
 @dataclass
 class OfflineRun:
     folder: Path
+    entity: str = ""
+    project: str = ""
     group: str = ""
+    name: str = ""
+    tags: list[str] = field(default_factory=list)
+    notes: str = ""
     job_type: str = ""
     exit_code: int | None = None
     config: dict = field(default_factory=dict)
     history: list[dict] = field(default_factory=list)
     summary: dict = field(default_factory=dict)
+    files: set[str] = field(default_factory=set)  # to upload, relative to the folder's files/
+    artifacts: list[list[Path]] = field(default_factory=list)  # where each one's files are read
 
     @property
     def figures(self):
@@ -54,17 +62,28 @@ def _items(items):
 def offline_runs(folder):
     """The W&B runs that were written directly in a run's or a sweep's folder."""
     found = []
-    for path in sorted(folder.glob("wandb/offline-run-*/*.wandb")):
+    for path in sorted(folder.glob("wandb/offline-run-*/*.wandb"), key=os.path.getmtime):
         found.append(run := OfflineRun(path.parent))
         for record in records(path.read_bytes()):
             match record.WhichOneof("record_type"):
                 case "run":
-                    run.group, run.job_type = record.run.run_group, record.run.job_type
+                    run.entity = record.run.entity
+                    run.project = record.run.project
+                    run.group = record.run.run_group
+                    run.name = record.run.display_name
+                    run.tags = list(record.run.tags)
+                    run.notes = record.run.notes
+                    run.job_type = record.run.job_type
                     run.config |= _items(record.run.config.update)
                 case "history":
                     run.history.append(_items(record.history.item))
                 case "summary":
                     run.summary |= _items(record.summary.update)
+                case "files":
+                    run.files |= {each.path for each in record.files.files}
+                case "artifact":
+                    entries = record.artifact.manifest.contents
+                    run.artifacts.append([Path(each.local_path) for each in entries])
                 case "exit":
                     run.exit_code = record.exit.exit_code
     return found

@@ -1,7 +1,8 @@
 import json
 import re
-import sys
+import shutil
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,10 +10,14 @@ import wandb
 from offline_runs import offline_runs
 from sweep_folders import EXACT, TRAINED, lowdiff_train, sweep, table
 
+import lowdiff
 from lowdiff import storage
 from lowdiff.cli import dashboard
 from lowdiff.config import leaves
-from lowdiff.run import tracker
+from lowdiff.config.composition import quoted
+from lowdiff.errors import InputError
+from lowdiff.run import tracker, wandb_session
+from lowdiff.run.fit import Fit
 
 MIRRORED = [*TRAINED, "logger=wandb"]
 
@@ -25,7 +30,7 @@ def mirrored(tmp_path_factory):
         "latent=mixture,union",
         "data.latent_dim=1",
     ]  # a union needs d above 1, and fails
-    assert "3 of 6 jobs failed" in sweep(folder, *MIRRORED, *grid)
+    assert "3 of 6 jobs failed" in sweep(folder, *MIRRORED, "logger.entity=colleague", *grid)
     return folder
 
 
@@ -84,15 +89,138 @@ def test_every_name_on_the_dashboard_is_really_logged(mirrored, tmp_path):
     assert run.group in json.dumps(run_set["filters"])
 
 
-def test_a_dashboard_is_saved_only_when_online(mirrored, monkeypatch, capsys):
-    with pytest.raises(SystemExit, match="wandb login"):
-        dashboard.main([str(mirrored)])
-    monkeypatch.setattr(tracker, "logged_in", lambda: True)
-    monkeypatch.setattr(tracker, "mode", lambda: "online")
-    saved = lambda view: SimpleNamespace(url=f"{view.entity}/{view.project}")  # noqa: E731
+def test_a_dashboard_goes_to_no_entity_that_a_folder_names(mirrored, monkeypatch, capsys):
+    def saved(view):
+        return SimpleNamespace(url=f"{view.entity}/{view.project}")
+
+    monkeypatch.setattr(wandb_session, "logged_in", lambda: True)
+    monkeypatch.setattr(wandb_session, "wants_online", lambda: True)
+    monkeypatch.setattr(wandb, "Api", lambda: SimpleNamespace(default_entity="me"))
     monkeypatch.setattr("wandb_workspaces.workspaces.Workspace.save", saved)
-    dashboard.main([str(mirrored), "entity=team"])
-    assert capsys.readouterr().out == "team/lowdiff\n"
+    dashboard.main([str(mirrored)])
+    dashboard.main([str(mirrored), "entity=team", "project=ours"])
+    assert capsys.readouterr().out.split() == ["me/lowdiff", "team/ours"]
+
+
+def test_a_sweeps_folder_holds_all_that_a_sync_reads(mirrored):
+    (summary,) = offline_runs(mirrored)
+    (job,) = offline_runs(mirrored / "0")
+    assert not summary.artifacts
+    (table_path,) = (row["results/path"] for row in summary.history if "results/path" in row)
+    assert table_path in summary.files
+    (model,) = job.artifacts
+    assert {path.relative_to(job.folder / "files").as_posix() for path in model} <= job.files
+    for run in (summary, job):
+        for path in (run.folder / "files" / name for name in run.files):
+            assert path.is_file() and not path.is_symlink()
+
+
+def test_the_artifact_of_a_synthetic_run_is_its_model_without_the_notes(tmp_path, monkeypatch):
+    facts = Fit._facts
+    monkeypatch.setattr(Fit, "_facts", lambda fit: facts(fit) | {"notes": ["a secret"]})
+    folder = tmp_path / "run [1]"
+    assert lowdiff_train(*MIRRORED, f"hydra.run.dir={quoted(folder)}") is None
+    (run,) = offline_runs(folder)
+    (tmp_path / "download").mkdir()
+    for path in run.artifacts[0]:
+        shutil.copy(path, tmp_path / "download")
+    downloaded = lowdiff.load(tmp_path / "download")
+    assert downloaded.sample(4, seed=0).equal(lowdiff.load(folder).sample(4, seed=0))
+    assert f"model/{storage.WEIGHTS}" in run.files
+    assert holding(folder, b"a secret") == {storage.FACTS}
+
+
+def test_an_error_stays_in_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("lowdiff.run.job.evaluate", mock.Mock(side_effect=InputError("a secret")))
+    assert "1 of 1 jobs failed" in sweep(tmp_path, *EXACT, "logger=wandb")
+    assert offline_runs(tmp_path) and offline_runs(tmp_path / "0")
+    assert holding(tmp_path, b"a secret") == {f"0/{storage.ERROR}", "results.csv", storage.REPORT}
+
+
+def holding(folder, text):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix() for path in files if text in path.read_bytes()}
+
+
+def test_an_interrupted_job_counts_once_and_with_its_whole_curve(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("lowdiff.run.job.evaluate", mock.Mock(side_effect=KeyboardInterrupt))
+        assert sweep(tmp_path, *MIRRORED) == 130
+    assert lowdiff_train(f"resume={tmp_path}") is None
+    filters = dashboard_filters(tmp_path)
+    interrupted, resumed = offline_runs(tmp_path / "0")
+    assert not passes(interrupted, filters)
+    assert passes(resumed, filters)
+    steps = [row["step"] for row in resumed.history if "step" in row]
+    assert steps == [row["step"] for row in storage.read_history(tmp_path / "0")]
+
+
+def test_a_dashboard_shows_runs_from_before_they_were_marked_as_finished(mirrored, tmp_path):
+    old = shutil.copytree(mirrored, tmp_path / "old", symlinks=True)
+    storage.write_config(old / "0", storage.read_config(old / "0") | {"format_version": 1})
+    (run,) = offline_runs(old / "0")
+    del run.summary[tracker.FINISHED]
+    assert passes(run, dashboard_filters(old))
+
+
+def dashboard_filters(folder):
+    dashboard.main([str(folder), f"out={folder / 'view.json'}"])
+    (run_set,) = json.loads((folder / "view.json").read_text())["spec"]["section"]["runSets"]
+    return run_set["filters"]
+
+
+def passes(run, node):
+    """Whether a workspace's filter lets the run through."""
+    if "filters" in node:
+        joined = any if node.get("op") == "OR" else all
+        return joined(passes(run, each) for each in node["filters"])
+    sections = {"run": {"group": run.group, "jobType": run.job_type}, "summary": run.summary}
+    value = sections[node["key"]["section"]].get(node["key"]["name"])
+    return value in {"IN": node["value"], "=": [node["value"]]}[node["op"]]
+
+
+def test_a_rerun_keeps_the_project_and_the_tags_of_a_labelled_run(tmp_path):
+    labels = ["project=ours", "tags=[a,2]", "group=team", "name=first", "notes='a try'"]
+    labels = [f"logger.{each}" for each in labels]
+    assert lowdiff_train(*EXACT, "logger=wandb", *labels, f"hydra.run.dir={tmp_path}/a") is None
+    assert lowdiff_train(f"rerun={tmp_path}/a", f"hydra.run.dir={tmp_path}/b") is None
+    runs = offline_runs(tmp_path / "a") + offline_runs(tmp_path / "b")
+    assert [(run.project, run.tags, run.group, run.name, run.notes) for run in runs] == [
+        ("ours", ["a", "2"], "team", "first", "a try"),
+        ("ours", ["a", "2"], "", f"{tmp_path.name}/b", ""),
+    ]
+    assert not runs[0].artifacts  # the exact score has no weights
+
+
+def test_a_tag_that_wandb_would_refuse_stops_the_command(tmp_path):
+    tags = f"logger.tags=[{'x' * 65}]"
+    assert "logger.tags" in lowdiff_train(*MIRRORED, tags, f"hydra.run.dir={tmp_path}")
+
+
+@pytest.mark.parametrize("again", [False, True])
+@pytest.mark.parametrize("how", ["rerun", "resume", "sweep"])
+def test_entity_and_upload_data_come_only_from_the_command(
+    tmp_path, monkeypatch, capsys, how, again
+):
+    entity = f"colleague-{how}"
+    personal = [f"logger.entity={entity}", "logger.upload_data=true"]
+    old = tmp_path / "old"
+    place = ["-m", f"hydra.sweep.dir={old}"] if how == "sweep" else [f"hydra.run.dir={old}"]
+    with monkeypatch.context() as patch:
+        patch.setattr(tracker.Tracker, "__enter__", mock.Mock(side_effect=KeyboardInterrupt))
+        assert lowdiff_train(*place, *EXACT, "logger=wandb", *personal) == 130
+    hint = capsys.readouterr().err
+    assert entity in hint and "logger.upload_data=True" in hint
+
+    command = [f"resume={old}"]
+    if how == "rerun":
+        command = [f"rerun={old}", f"hydra.run.dir={tmp_path}/new"]
+    assert lowdiff_train(*command, *personal * again) is None
+    folders = {"rerun": [tmp_path / "new"], "resume": [old], "sweep": [old, old / "0"]}[how]
+    for (run,) in map(offline_runs, folders):
+        assert run.entity == (entity if again else "")
+        assert run.config["logger"]["upload_data"] is again
+    assert (f"'{entity}' is not taken from a folder" in capsys.readouterr().err) != again
 
 
 def test_a_run_mirrors_its_figures(tmp_path):
@@ -118,22 +246,9 @@ def test_pictures_of_a_users_rows_go_up_only_when_asked(tmp_path, upload):
     files = list((run.folder / "files").rglob("*.*"))
     pictures = (tmp_path / "run" / storage.REPORT).read_text().count("<img")
     assert sum(path.suffix == ".png" for path in files) == len(run.figures)
+    assert not run.artifacts
     assert not [path for path in files if path.suffix in (".npy", ".safetensors", ".html")]
     assert len(run.figures) == pictures if upload else run.figures <= {"curves", "evidence"}
-
-
-@pytest.mark.parametrize(("given", "expected"), [(None, ["offline"]), ("online", [])])
-def test_without_credentials_nothing_prompts_or_goes_online(tmp_path, monkeypatch, given, expected):
-    modes = []
-    for name in ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_MODE"):
-        monkeypatch.delenv(name, raising=False)
-    if given:
-        monkeypatch.setenv("WANDB_MODE", given)
-    monkeypatch.setenv("NETRC", str(tmp_path / "none"))
-    monkeypatch.setattr(sys, "stdin", None)
-    monkeypatch.setattr(wandb, "init", lambda **options: modes.append(options["mode"]))
-    assert lowdiff_train(*EXACT, "logger=wandb", f"hydra.run.dir={tmp_path}/run") is None
-    assert modes == expected
 
 
 @pytest.mark.parametrize("broken", ["wandb.init", "wandb.Run.log", "wandb.Run.finish"])

@@ -40,7 +40,7 @@ from lowdiff.config.keys import override_key
 from lowdiff.errors import require
 from lowdiff.parts import CONF, use_config_dir
 from lowdiff.run.report.summary import briefing
-from lowdiff.sweep.job_config import composed_settings, continued
+from lowdiff.sweep.job_config import composed_settings, continued, personal_overrides
 
 PURPOSES = {
     "data": "where the rows come from",
@@ -178,7 +178,8 @@ def _complete(settings: Settings, folder: Path, key: str | None) -> None:
         try:
             job.complete(settings, folder)
         except KeyboardInterrupt:
-            print(f"To continue: lowdiff-train {shlex.quote(f'resume={folder}')}", file=sys.stderr)
+            again = shlex.join([f"resume={folder}", *personal_overrides(settings)])
+            print(f"To continue: lowdiff-train {again}", file=sys.stderr)
             raise
 
 

@@ -24,6 +24,9 @@ from lowdiff.storage import FORMAT_VERSION
 
 GROUPS = ("data", "latent", "size", "network", "loss", "schedule", "sampler", "metrics", "logger")
 
+PERSONAL = ("logger.entity", "logger.upload_data")
+"""Who receives what. A folder may be someone else's, so these are never taken from one."""
+
 
 def quoted(text: str | Path) -> str:
     """Text as one value in Hydra's override grammar."""
@@ -120,7 +123,8 @@ def restore(
 ) -> Config:
     """A saved config under today's conf/, with overrides on top.
 
-    Only option names and plain values are taken from `saved`; every `_target_` comes from the config folders.
+    Only option names and plain values are taken from `saved`, and none that is PERSONAL. Every
+    `_target_` comes from the config folders.
     With `rederive`, values that the run derived are `auto` again.
     """
     keys = [override_key(override) for override in overrides]
@@ -131,7 +135,7 @@ def restore(
     kept = requested(saved) if rederive else values(saved)
     if "data.latent_dim" in keys and kept["model.latent_dim"] == kept.get("data.latent_dim"):
         del kept["model.latent_dim"]  # it follows the data's
-    overridden = [*replaced, *(key for key in keys if key not in GROUPS)]
+    overridden = [*PERSONAL, *replaced, *(key for key in keys if key not in GROUPS)]
     kept = {
         key: value
         for key, value in kept.items()

@@ -107,10 +107,15 @@ class ScheduleSettings(Section):
 
 
 class LoggerSettings(Section):
+    """For a value that is None, W&B's own settings decide."""
+
     wandb: bool
-    project: str = "lowdiff"
+    project: str | None = None
     entity: str | None = None
     group: str | None = None
+    name: str | None = None
+    tags: list[Annotated[str, Field(min_length=1, max_length=64)]] | None = None  # W&B's limits
+    notes: str | None = None
     upload_data: bool = False
 
 

@@ -44,6 +44,8 @@ def complete(
             _write_samples(model, settings, folder)
             case = Case(model, settings.run.seed, source.truth, fit.reference, source)
             numbers, pictures = _assess(case, settings, metrics, folder)
+            if source.truth and not settings.is_exact:  # a table's model holds its values
+                tracker.log_model()
             tracker.summarise(numbers, pictures)
     return model, numbers
 

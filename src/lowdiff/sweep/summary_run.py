@@ -16,6 +16,7 @@ def mirror(results: Results, report: Report, loggers: Sequence[LoggerSettings]) 
     logger = next((each for each in loggers if each.wandb), None)
     if logger is None:
         return
+    logger = logger.model_copy(update={"name": None})  # that is a job's name
     manifest = results.manifests[0]
     config = {
         "logger": logger.model_dump(),

@@ -13,13 +13,13 @@ from omegaconf import DictConfig
 
 from lowdiff import storage
 from lowdiff.config import Settings
-from lowdiff.config.composition import quoted
+from lowdiff.config.composition import PERSONAL, quoted
 from lowdiff.config.keys import changes_results, override_key
 from lowdiff.errors import LowdiffError, require
 from lowdiff.sweep.analysis.page import briefing, write_sweep_report
 from lowdiff.sweep.analysis.results import read_results
 from lowdiff.sweep.grids import plan
-from lowdiff.sweep.job_config import continued, in_sweep, own_config_dir
+from lowdiff.sweep.job_config import continued, in_sweep, own_config_dir, personal_overrides
 from lowdiff.sweep.launcher import launch, make_launcher
 from lowdiff.sweep.manifest import Job, Manifest, read_manifest
 from lowdiff.sweep.progress import progress
@@ -50,7 +50,8 @@ def resume(context: HydraContext, master: DictConfig, arguments: list[str]) -> N
     """Run the jobs that have no metrics, from their saved configs. The launcher is the one named now."""
     folder = Path(master.hydra.sweep.dir)
     manifest = read_manifest(folder)
-    overrides = [each for each in arguments if each not in manifest.arguments]
+    repeated = [each for each in manifest.arguments if override_key(each) not in PERSONAL]
+    overrides = [each for each in arguments if each not in repeated]
     for key in map(override_key, overrides):
         require(
             not changes_results(key),
@@ -81,7 +82,7 @@ def _run(
     context: HydraContext, master: DictConfig, manifest: Manifest, work: Work, worker: Worker
 ) -> None:
     folder = Path(master.hydra.sweep.dir)
-    again = ["lowdiff-train", f"resume={folder}"]
+    again = ["lowdiff-train", f"resume={folder}", *(personal_overrides(work[0][1]) if work else [])]
     again += [
         each
         for each in master.hydra.overrides.hydra

@@ -5,6 +5,7 @@ from typing import Any
 from lowdiff import storage
 from lowdiff.config import GROUPS
 from lowdiff.errors import LowdiffError
+from lowdiff.run.tracker import FINISHED
 from lowdiff.sweep.analysis import overview
 from lowdiff.sweep.analysis.results import Results
 from lowdiff.sweep.analysis.views import has_text
@@ -54,6 +55,9 @@ def workspace(results: Results, entity: str, project: str, groups: list[str]) ->
         )
         for name in _curves(results)
     ]
+    filters = [ws.Metric("Group").isin(groups), ws.Metric("JobType") == "fit"]
+    if _marks_finished(results):  # an interrupted attempt has a summary too
+        filters.append(ws.Summary(FINISHED) == 1)
     return ws.Workspace(
         entity=entity,
         project=project,
@@ -65,10 +69,16 @@ def workspace(results: Results, entity: str, project: str, groups: list[str]) ->
         ],
         settings=ws.WorkspaceSettings(x_axis="step", max_runs=MOST_RUNS),
         runset_settings=ws.RunsetSettings(
-            filters=ws.And(ws.Metric("Group").isin(groups), ws.Metric("JobType") == "fit"),
+            filters=ws.And(*filters),
             groupby=[ws.Config(_path(key)) for key in keys],
         ),
     )
+
+
+def _marks_finished(results: Results) -> bool:
+    """The W&B runs of format 1 do not say whether they reached their end."""
+    configs = (storage.read_config(results.folders[row]) for row in results.finished.index)
+    return all(config["format_version"] >= 2 for config in configs)
 
 
 def _path(key: str) -> str:
