@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lowdiff.errors import InputError, LowdiffError
+from lowdiff.errors import FitError, InputError, LowdiffError
 
 if TYPE_CHECKING:
     from lowdiff.api import fit, load, problem
     from lowdiff.model import Model
 
-__all__ = ["InputError", "LowdiffError", "Model", "fit", "load", "problem"]
+__all__ = ["FitError", "InputError", "LowdiffError", "Model", "fit", "load", "problem"]
 _HOMES = {"fit": "api", "load": "api", "Model": "model", "problem": "api"}
 
 
