@@ -7,6 +7,7 @@ The tables are made up, but for scikit-learn's copy of the Wisconsin breast canc
 
 import argparse
 import math
+import sys
 from contextlib import ExitStack
 from unittest.mock import patch
 
@@ -352,7 +353,10 @@ def measured(measure, patches, seeds, steps):
                 settings = (f"trainer.max_steps={steps}", "trainer.checks=4", *overrides)
                 return lowdiff.fit(rows, *settings, seed=seed, progress=False)
 
-            values.append(measure(fit, np.random.default_rng(seed)))
+            try:
+                values.append(measure(fit, np.random.default_rng(seed)))
+            except lowdiff.LowdiffError:
+                return "no fit"
     return f"{np.mean(values):.3g}"
 
 
@@ -372,6 +376,7 @@ def main():
             measured(measure, each, arguments.seeds, arguments.steps) for each in ({}, patches)
         )
         rows.append({"Rule": rule, "Table": table, "Measure": name, "With": on, "Without": off})
+        print(rule, on, off, file=sys.stderr)
     publish("transform.md", "ablations", rows, arguments.write)
 
 
