@@ -2,7 +2,7 @@
 
     python scripts/benchmarks/ablations.py [--write] [--seeds 0 1 2] [--steps 200] [RULE ...]
 
-The tables are made up, but for scikit-learn's copy of the Wisconsin breast cancer data.
+The tables are made up, but for scikit-learn's copies of the UCI digits and breast cancer data.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import torch
 from pages import publish
 from scipy.special import ndtr
 from scipy.stats import ks_2samp
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_digits
 
 import lowdiff
 from lowdiff.metrics.diagnostics import accuracy
@@ -90,9 +90,8 @@ def selective(fit, rng):
 
 
 def piles(fit, rng):
-    kinds = rng.random((8, 16)) < 0.3
-    on = kinds[rng.integers(8, size=2400)] & (rng.random((2400, 16)) < 0.9)
-    return told_apart(fit, (on | (rng.random(on.shape) < 0.02)) * rng.lognormal(size=on.shape))
+    digits = load_digits().data
+    return told_apart(lambda x: fit(x, factor=6), rng.permutation(digits[:, digits.std(0) > 1]))
 
 
 def sums(fit, rng):
@@ -102,21 +101,15 @@ def sums(fit, rng):
 
 
 def shares(fit, rng):
-    parts = np.exp(factors(rng, D=5))
+    parts = np.exp(factors(rng, D=5) * np.linspace(0.3, 1.5, 5))
     rows = parts / parts.sum(1, keepdims=True)
-    return distance(fit(rows), rows)
-
-
-def blur(fit, rng):
-    parts = factors(rng)
-    rows = np.c_[parts, parts.sum(1)]
-    return fill_error(fit(rows[100:]), hidden(rows[:100], rng), rows[:100])
+    return distance(fit(rows, "trainer.lr=1e-4"), rows)
 
 
 def wild(fit, rng):
     rows = factors(rng)
     coded = rows.copy()
-    coded[-1, :] = np.where(np.arange(12) == 3, -999, coded[-1])
+    coded[-20:, 3] = -999
     return fill_error(
         fit(coded[100:]), np.where(np.arange(12) == 3, np.nan, rows[:100]), rows[:100]
     )
@@ -242,7 +235,7 @@ RULES = {
     ),
     "piles": (
         "Flattened piles",
-        "Sparse rows of eight kinds",
+        "Digits, at 6 times the steps",
         TOLD,
         piles,
         {P + "prepared.PILE_DEPTH": 1.0},
@@ -256,21 +249,14 @@ RULES = {
     ),
     "shares": (
         "Calibration after dividing shares",
-        "Five shares",
+        "Five shares, barely trained",
         KS,
         shares,
         {P + "calibration._with_shares_held": second},
     ),
-    "blur": (
-        "Noise on one column of a sum",
-        "Normal parts and their total",
-        FILLS,
-        blur,
-        {P + "prepared.BLUR": 0.0},
-    ),
     "wild": (
         "Wild values are missing",
-        "One -999",
+        "Twenty cells of -999",
         FILLS,
         wild,
         {"lowdiff.data.dataset.wild_values": lambda _: []},
@@ -349,8 +335,8 @@ def measured(measure, patches, seeds, steps):
             stack.enter_context(patch(target, value))
         for seed in seeds:
 
-            def fit(rows, *overrides, seed=seed):
-                settings = (f"trainer.max_steps={steps}", "trainer.checks=4", *overrides)
+            def fit(rows, *overrides, factor=1, seed=seed):
+                settings = (f"trainer.max_steps={factor * steps}", "trainer.checks=4", *overrides)
                 return lowdiff.fit(rows, *settings, seed=seed, progress=False)
 
             try:

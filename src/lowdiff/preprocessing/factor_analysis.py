@@ -6,7 +6,6 @@ choose the number of factors. Cells that are missing, on a bound or coarsely rou
 """
 
 import math
-import math
 from dataclasses import dataclass
 
 import torch

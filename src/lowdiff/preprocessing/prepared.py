@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lowdiff.errors import require
-from lowdiff.inference.gaussian import Cells, condition, log_mass
+from lowdiff.inference.gaussian import condition, log_mass
 from lowdiff.linalg import block_rows, large_empty
 from lowdiff.preprocessing.codes import Codes
 from lowdiff.preprocessing.curves import Curves, Warp
@@ -34,8 +34,6 @@ FINAL_SWEEPS = 30
 PILE_DEPTH = 0.2
 LEAST_GAIN = 0.25
 """The nats a row for which a column takes another scale than the rest. Calibration mends less."""
-BLUR = 0.05
-"""The noise, in standard deviations, on one column of each sum. It keeps the covariance regular."""
 
 
 @dataclass(frozen=True)
@@ -88,16 +86,9 @@ def prepare(
     generator = stream(seed, "preprocessing")
     transform, supports = _describe(rows, distinct, codes, generator)
     m, sums = len(supports), transform.sums
-    blurred = sums.columns[sums.dependent[~sums.one_hot]]
-    blur = BLUR * torch.randn(len(rows), len(blurred), generator=generator, dtype=torch.float64)
 
     def known(index: Tensor) -> Tensor:
         return transform.known(rows[index].double())
-
-    def cells_of(columns: Columns, index: Tensor) -> Cells:
-        return Cells(
-            *(end.index_add_(1, blurred, blur[index]) for end in columns.cells(known(index)))
-        )
 
     trial = train[: max(128, min(1024, 2**18 // m))]
     free = known(trial).masked_fill(
@@ -111,7 +102,7 @@ def prepare(
     )
     columns = _columns(marginals)
     some = train[: max(256, min(4096, 2**21 // m))]
-    cells = cells_of(columns, some)
+    cells = columns.cells(known(some))
     factors, drawn = fit_factors(cells, labels[some], ROUNDS, generator)
 
     y = large_empty(len(rows), m, torch.float32)
@@ -119,12 +110,12 @@ def prepare(
     others = torch.ones(len(rows), dtype=torch.bool).index_fill(0, some, False).nonzero()[:, 0]
     widths = (cells.high - cells.low).masked_fill(unknown(cells, factors.noise), 0)
     rounding = widths.square().mean(0) / 12
-    precise = not unknown(cells, factors.noise).any() and not len(blurred)
+    precise = not unknown(cells, factors.noise).any()
     for index in others.split(block_rows(4 * m)):
         if precise and not (x := known(index)).isnan().any():
             y[index] = columns.points(x).float()
         else:
-            cells, prior = cells_of(columns, index), factors.gaussian(labels[index])
+            cells, prior = columns.cells(known(index)), factors.gaussian(labels[index])
             y[index] = redraw(
                 prior, cells, first_draws(cells, generator), FINAL_SWEEPS, generator
             ).float()
