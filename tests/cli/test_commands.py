@@ -275,3 +275,21 @@ def test_loading_and_using_a_model_imports_no_framework(network, tmp_path):
         subprocess.check_output([sys.executable, "-c", code, tmp_path, FIXTURE], text=True)
         == "torch\n"
     )
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "run.json"])
+def test_a_file_of_another_run_is_not_loaded(name, table, tmp_path):
+    folder = Path(shutil.copytree(table[0], tmp_path / "run"))
+    shutil.copy(FIXTURE / name, folder)
+    with pytest.raises(InputError, match="do not fit together"):
+        lowdiff.load(folder)
+
+
+@pytest.mark.parametrize("name", ["history.csv", "reference_rows.safetensors", "config.yaml"])
+@pytest.mark.parametrize("share", [0, 0.45, 0.8])
+def test_a_cut_file_gets_a_message(name, share, table, tmp_path):
+    folder = Path(shutil.copytree(table[0], tmp_path / "run"))
+    content = (folder / name).read_bytes()
+    (folder / name).write_bytes(content[: int(share * len(content))])
+    with pytest.raises(SystemExit, match=r"cut off|not valid|not the config"):
+        evaluate.main([f"run={folder}"])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.special import log_ndtr, ndtr, ndtri
+from torch.special import erfc, log_ndtr, ndtri
 
 from lowdiff.linalg import row_blocks
 from lowdiff.process import normal_like
@@ -210,6 +210,7 @@ def truncated(
 ) -> Tensor:
     """Draws of N(mean, variance) within the intervals."""
     a, b, sign = _lower_tail(mean, variance, low, high)
-    level = ndtr(a).lerp(ndtr(b), torch.rand(a.shape, generator=generator, dtype=a.dtype))
+    below, upto = (erfc(-x / math.sqrt(2)) / 2 for x in (a, b))  # torch's ndtr is 0 from -8.3 on
+    level = below.lerp(upto, torch.rand(a.shape, generator=generator, dtype=a.dtype))
     z = torch.where(level > 0, ndtri(level.clamp_max(1 - 1e-16)), b)
     return mean + sign * variance.sqrt() * z.clamp(a, b)
