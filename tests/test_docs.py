@@ -1,12 +1,15 @@
-"""The pages' commands and examples run as written, with a few steps of training in place of the default."""
+"""The pages' commands and examples run as written, at a tiny size."""
 
 import re
 import shlex
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from cases import config_of
+from sweep_folders import SMALL, plant, skip_drawing
 
 from lowdiff.config import leaves
 from lowdiff.parts import CONF
@@ -14,13 +17,44 @@ from lowdiff.run import auto, fit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCKS = re.compile(r"```(sh|bash|python)\n(.*?)```", re.S)
 RUN_HERE = [
-    "README.md",
-    *(f"docs/{name}.md" for name in ("synthetic", "tables", "questions", "runs", "config")),
+    page
+    for page in PAGES
+    if BLOCKS.search(page.read_text()) and page.name != "extending.md"  # see test_extending.py
 ]
+PASSED_OVER = {
+    "installs": r"pip install ",
+    "runs these tests": r"scripts/test\b|\.ci/run",
+    "needs W&B's server": r"wandb (login|sync)|lowdiff-dashboard (?!.*out=)",
+    "is in test_benchmarks.py": r"python scripts/(benchmarks/\w+|figures)\.py",
+    "is in test_studies.py, or needs Slurm": r"lowdiff-train -m experiment=",
+}
+SMALL_SWEEP = [*SMALL, "data.n=64,96", "seed=0", "trainer.checks=1"]
 
 
-@pytest.mark.parametrize("page", RUN_HERE)
+def make_up_files():
+    """What the pages take their reader to have."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(80, 2)) @ rng.normal(size=(2, 8)) + 0.1 * rng.normal(size=(80, 8))
+    spectra = pd.DataFrame(rows, columns=[*"abcdef", "water", "fat"])
+    spectra.to_csv("spectra.csv", index=False)
+    spectra[:4].assign(b=np.nan).to_csv("gappy.csv", index=False)
+    for name, n in (("a", 64), ("b", 128)):
+        plant(Path("outputs", name), [({"data.n": n}, {"score_error": 1 / n})])
+
+
+def run(line):
+    if any(re.match(pattern, line) for pattern in PASSED_OVER.values()):
+        return
+    command, *arguments = shlex.split(line.replace("scripts/run", "lowdiff-train"), comments=True)
+    assert command.startswith("lowdiff-"), f"Neither run nor passed over: {line}"
+    if "-m" in arguments:
+        arguments += SMALL_SWEEP
+    import_module(f"lowdiff.cli.{command.removeprefix('lowdiff-')}").main(arguments)
+
+
+@pytest.mark.parametrize("page", RUN_HERE, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     def briefly(settings, *arguments, **options):
         settings = auto._filled(settings, {"trainer.max_steps": 5, "size.M": 16})
@@ -30,21 +64,17 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "resolve", briefly)
     monkeypatch.setattr("sys.argv", ["lowdiff-train"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-    names, ran = {}, 0
-    for language, code in re.findall(
-        r"```(bash|python)\n(.*?)```", (ROOT / page).read_text(), re.S
-    ):
+    skip_drawing(monkeypatch)
+    make_up_files()
+    if page.name == "files.md":  # the README writes a file of this name
+        Path("gappy.csv").rename("new.csv")
+    names = {}
+    for language, code in BLOCKS.findall(page.read_text()):
         if language == "python":
             exec(code, names)
-            continue
-        for line in code.replace("scripts/run", "lowdiff-train").splitlines():
-            if (
-                line.startswith("lowdiff-") and "experiment=" not in line
-            ):  # test_studies.py runs those
-                command, *arguments = shlex.split(line, comments=True)
-                import_module(f"lowdiff.cli.{command.removeprefix('lowdiff-')}").main(arguments)
-                ran += 1
-    assert ran
+        else:
+            for line in filter(None, code.replace("\\\n", "").splitlines()):
+                run(line)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,9 +1,11 @@
 """What things cost, on one thread. Run nothing else meanwhile.
 
-    python scripts/benchmarks/costs.py [PART ...]
+    python scripts/benchmarks/costs.py [PART ...] [--write]
 
-The parts are: commands, scale, dimension, euler, samplers, questions, imputation (needs azula). Run the first two
-first: a command's peak memory is counted from this process's own.
+Each part fills its own rows of the tables in docs/speed.md. They take about:
+
+    commands    75 s     dimension   30 s     samplers    5 s     imputation  45 s (needs azula)
+    scale       5 min    euler       25 s     questions  20 s
 """
 
 import math
@@ -11,15 +13,21 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pages
+import rivals
 import torch
 from threadpoolctl import threadpool_limits
 
 import lowdiff
+from lowdiff.samplers import Euler, Multistep
 
 BIN = Path(sys.executable).parent
+SHAPES = [(100_000, 256), (1_000_000, 256), (10_000, 6554), (10_000, 65_536)]
 
 
 def seconds(work, repeats=3):
@@ -39,22 +47,33 @@ def trained(D, *overrides, seed=0, **options):
     )
 
 
-def dimension():
+def cost(what, figure):
+    return {"What": what, "Figure": figure}
+
+
+def dimension(D=4096, fit=()):
     """A default fit from a random V."""
-    for D in (16, 4096):
-        problem, model = trained(D)
-        step = (
-            1000
-            * model.record.facts["training"]["train_seconds"]
-            / model.record.config["trainer"]["max_steps"]
-        )
-        print(f"D = {D}: error {problem.score_error(model.score, 8192):.4f}, {step:.2f} ms a step")
+
+    def measure(D):
+        problem, model = trained(D, *fit)
+        steps = model.record.config["trainer"]["max_steps"]
+        step = model.record.facts["training"]["train_seconds"] / steps
+        return torch.tensor([problem.score_error(model.score, 8192), step])
+
+    narrow = measure(16)
+    error, step = measure(D) / narrow
+    yield cost(
+        f"A default fit at D = {D:,} over one at D = 16",
+        f"{error:.2f} of the error, and {step:.2f} of the time a step",
+    )
 
 
-def euler(n=2048, D=4096, steps=100):
+def euler(n=2048, D=4096, steps=100, fit=("trainer.max_steps=50",)):
     """Against eq. (4) as written, with the same network, in float32."""
-    model = trained(D, "trainer.max_steps=50", "sampler=euler", f"sampler.steps={steps}", n=512)[1]
-    V, f, eta = model.basis.float(), model.form.denoiser, 4.99 / steps
+    _, model = trained(D, *fit, "sampler=euler", f"sampler.steps={steps}", n=512)
+    V = model.basis.float()
+    f = model.form.denoiser
+    eta = 4.99 / steps
 
     def ambient():
         x = torch.randn(n, D)
@@ -63,65 +82,68 @@ def euler(n=2048, D=4096, steps=100):
             score = (f(x @ V, torch.full((1, 1), t)) @ V.T - x) / -math.expm1(-t)
             x = x + eta * (x / 2 + score) + math.sqrt(eta) * torch.randn(n, D)
 
-    ours, theirs = seconds(lambda: model.sample(n, 0), 5), seconds(ambient, 1)
-    print(f"{n} rows: {ours:.3f} s, ambient {theirs:.1f} s: {theirs / ours:.0f} times as fast")
+    ours = seconds(lambda: model.sample(n, 0), 5)
+    theirs = seconds(ambient, 1)
+    yield cost(
+        f"`sampler=euler` against eq. (4) in D = {D:,} dimensions: {n:,} rows, {steps} steps",
+        f"{pages.significant(ours)} s against {pages.significant(theirs)} s, "
+        f"{pages.significant(theirs / ours)} times as fast",
+    )
 
 
-def samplers():
-    """Exact laws, with the exact score: multistep at 32 evaluations, and Euler at 1,000."""
+def samplers(euler_steps=1000):
+    """The samplers' exact laws, with no sampling noise."""
     sys.path.append(str(Path(__file__).parents[2] / "tests"))
     from laws import gaussian_divergence, mixture_tv
 
-    from lowdiff.samplers import Euler, Multistep
+    problem = lowdiff.problem(latent_dim=1, ambient_dim=1)
+    variances = lowdiff.problem(latent="gaussian").truth.latent.variances[0]
 
-    problem, own = (
-        lowdiff.problem(latent_dim=1, ambient_dim=1),
-        lowdiff.problem(latent="gaussian").truth.latent.variances[0],
+    def ratio(error, truth):
+        ours = error(Multistep(32, False), problem.schedule, truth)
+        return ours / error(Euler(euler_steps), problem.schedule, truth)
+
+    yield cost(
+        f"The default sampler at 32 evaluations over Euler at {euler_steps:,}, "
+        "with the exact score",
+        f"{ratio(mixture_tv, problem.truth):.2f} of the TV on a mixture, "
+        f"{ratio(gaussian_divergence, variances):.2f} of the KL on a Gaussian",
     )
-    for name, error, truth in (
-        ("TV on a mixture", mixture_tv, problem.truth),
-        ("KL on a Gaussian", gaussian_divergence, own),
-    ):
-        best, plain = (
-            error(sampler, problem.schedule, truth)
-            for sampler in (Multistep(32, False), Euler(1000))
-        )
-        print(f"{name}: {best:.2g} over {plain:.2g} = {best / plain:.2f}")
 
 
-def questions():
+def questions(D=4096, n=1024, draws=64, fit=("trainer.max_steps=50",)):
     """Whole calls, with what they do in D dimensions before and after the loop."""
-    for D in (64, 4096):
-        problem, model = trained(D, "trainer.max_steps=50", noise_std=0.05, n=1024)
-        x, theta = problem.rows[:256].double(), torch.randn(D).double()
+
+    def measure(D):
+        problem, model = trained(D, *fit, noise_std=0.05, n=n)
+        x = problem.rows[: n // 4].double()
         gappy = x[:8].masked_fill(torch.rand(8, D) < 0.5, math.nan)
-        steered = model.draws(2048, 0, reward=lambda s: -(s**2), features=theta)
-        calls = {
-            "impute, 8 rows x 64 draws": lambda: model.impute(gappy, 0, 64),  # noqa: B023
-            "log_prob, 256 rows": lambda: model.log_prob(x),  # noqa: B023
-            "guided loop, 2,048 rows": lambda: steered.latents(0),  # noqa: B023
-        }
-        print(
-            f"D = {D}: "
-            + "; ".join(f"{name} {seconds(call):.3f} s" for name, call in calls.items())
+        steered = model.draws(2 * n, 0, reward=lambda s: -(s**2), features=torch.randn(D).double())
+        calls = (
+            lambda: model.impute(gappy, seed=0, draws=draws),
+            lambda: model.log_prob(x),
+            lambda: steered.latents(0),
         )
+        times = torch.tensor([seconds(call) for call in calls])
+        print(f"D = {D}: {times.numpy().round(3)} s")
+        return times
+
+    narrow = measure(64)
+    yield cost(
+        f"`impute`, `log_prob` and the guided loop, at D = {D:,} over D = 64",
+        "{:.2f}, {:.2f} and {:.2f} of the time".format(*measure(D) / narrow),
+    )
 
 
-def imputation(rows=256, draws=16, D=256):
-    """Beside azula's MMPS guidance, around the same trained score. Three cells of a row are seen, at d = 4."""
-    import rivals
+def mmps(problem, model, true, seen, draws, steps, iterations):
+    """Draws by azula's MMPS guidance, around the same trained score."""
     from azula.denoise import Denoiser, DiracPosterior
     from azula.guidance.mmps import MMPSDenoiser
     from azula.linalg.covariance import IsotropicCovariance
     from azula.sample import DDPMSampler
 
-    problem, model = trained(D, "trainer.max_steps=1500")
-    true, seen = (
-        problem.truth.rows(rows, torch.Generator().manual_seed(1)).float(),
-        torch.zeros(rows, D).bool(),
-    )
-    seen.scatter_(1, torch.rand(rows, D).argsort(1)[:, :3], True)
-    V, f = model.basis.float(), model.form.denoiser
+    V = model.basis.float()
+    f = model.form.denoiser
 
     class Wrapped(Denoiser):
         schedule = staticmethod(lambda fraction: rivals.process(problem.schedule.time_at(fraction)))
@@ -130,35 +152,43 @@ def imputation(rows=256, draws=16, D=256):
             t = problem.schedule.time_at(fraction).reshape(1, 1)
             return DiracPosterior(f(x @ V, t) @ V.T / torch.exp(-t / 2))
 
-    def theirs(steps, iterations):
-        mask = seen.repeat(draws, 1)
-        guided = MMPSDenoiser(
-            Wrapped(),
-            true.repeat(draws, 1) * mask,
-            lambda x: x * mask,
-            IsotropicCovariance(1e-6),
-            iterations=iterations,
-        )
-        x = DDPMSampler(guided, steps=steps, silent=True)(torch.randn(draws * rows, D))
-        return (x @ V @ V.T).view(draws, rows, D)
+    mask = seen.repeat(draws, 1)
+    guided = MMPSDenoiser(
+        Wrapped(),
+        true.repeat(draws, 1) * mask,
+        lambda x: x * mask,
+        IsotropicCovariance(1e-6),
+        iterations=iterations,
+    )
+    x = DDPMSampler(guided, steps=steps, silent=True)(torch.randn(mask.shape))
+    return (x @ V @ V.T).view(draws, *true.shape)
 
-    calls = {
-        f"MMPS, {s} steps, {i} iterations": lambda s=s, i=i: theirs(s, i)
-        for s in (16, 48)
-        for i in (1, 3)
-    }
-    gappy = true.masked_fill(~seen, math.nan)
-    for s, p in ((16, 1), (16, 2), (16, 4), (48, None)):
-        calls[f"lowdiff, {s} steps, {p or 'default'} particles"] = lambda s=s, p=p: model.impute(
-            gappy, 0, draws, steps=s, particles=p
-        )
-    for name, call in calls.items():
-        x = call()
-        covered = ((x.amin(0) <= true) & (true <= x.amax(0)))[~seen].float().mean()
-        error = (x.mean(0) - true)[~seen].square().mean().sqrt() / true.std()
-        print(
-            f"{name}: RMSE {error:.3f} std, coverage {covered:.2f} (0.88 is right), {seconds(call, 1):.2f} s"
-        )
+
+def imputation(rows=256, draws=16, D=256, fit=("trainer.max_steps=1500",)):
+    """Three cells of a row are seen, at d = 4."""
+    problem, model = trained(D, *fit)
+    true = problem.truth.rows(rows, torch.Generator().manual_seed(1)).float()
+    seen = torch.zeros(rows, D).bool().scatter(1, torch.rand(rows, D).argsort(1)[:, :3], True)
+
+    def judged(method, call):
+        error = (call().mean(0) - true)[~seen].square().mean().sqrt() / true.std()
+        took = pages.significant(seconds(call, 1))
+        return {"Method": method, "Error": f"{error:.2f}", "Seconds": took}
+
+    if rivals.HAVE_AZULA:
+        tried = [
+            judged(
+                f"MMPS at its best: {steps} steps, {iterations} iterations",
+                partial(mmps, problem, model, true, seen, draws, steps, iterations),
+            )
+            for steps, iterations in product((16, 48), (1, 3))
+        ]
+        yield min(tried, key=lambda row: (float(row["Error"]), float(row["Seconds"])))
+    ours = partial(model.impute, true.masked_fill(~seen, math.nan), seed=0, draws=draws)
+    for particles in (1, 2, 4):
+        method = f"lowdiff, `steps=16 particles={particles}`"
+        yield judged(method, partial(ours, steps=16, particles=particles))
+    yield judged("lowdiff's defaults, which aim at right mode weights", ours)
 
 
 def command(*words):
@@ -172,55 +202,82 @@ def command(*words):
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
-def commands():
+def commands(few=1000, many=(100_000, 1_000_000), repeats=5, fit=()):
     with TemporaryDirectory() as folder:
-        whole = command("lowdiff-train", f"hydra.run.dir={folder}/run")[0]
-        ended = {
-            name: Path(folder, "run", name).stat().st_mtime
-            for name in ("samples.npy", "metrics.json")
-        }
-        assessing = ended["metrics.json"] - ended["samples.npy"]
-        print(
-            f"default run {whole:.1f} s, of which evaluation, figures and report {assessing:.1f} s"
+        run = Path(folder, "run")
+        whole, _ = command("lowdiff-train", *fit, f"hydra.run.dir={run}")
+        sampled, ended = ((run / name).stat().st_mtime for name in ("samples.npy", "metrics.json"))
+        yield cost(
+            "The default run",
+            f"{whole:.0f} s, of which {ended - sampled:.1f} s are evaluation, figures and report",
         )
-        for words in (
-            ["python", "-c", "import torch"],
-            ["lowdiff-train", "--help"],
-            [
-                "lowdiff-sample",
-                f"run={folder}/run",
-                "n=1000",
-                f"out={folder}/x.npy",
-                "overwrite=true",
-            ],
-        ):
-            print(f"{words[0]}: {min(command(*words)[0] for _ in range(5)):.2f} s")
-        for n in (100_000, 1_000_000):
-            figures = command(
-                "lowdiff-sample",
-                f"run={folder}/run",
-                f"n={n}",
-                f"out={folder}/x.npy",
-                "overwrite=true",
-            )
-            print("{:,} samples: {:.1f} s, {:.2f} GB".format(n, *figures))
+
+        def least(*words):
+            return min(command(*words)[0] for _ in range(repeats))
+
+        sample = ("lowdiff-sample", f"run={run}", f"out={folder}/x.npy", "overwrite=true")
+        yield cost(
+            f"`lowdiff-train --help`, and `lowdiff-sample` of {few:,} rows",
+            f"{least('lowdiff-train', '--help'):.2f} s and {least(*sample, f'n={few}'):.2f} s, "
+            f"where `import torch` takes {least('python', '-c', 'import torch'):.2f} s",
+        )
+        times, peaks = zip(*(command(*sample, f"n={n}") for n in many), strict=True)
+        yield cost(
+            "{:,} and {:,} samples to a file, at D = 256".format(*many),
+            "{} s and {} s, ".format(*map(pages.significant, times))
+            + f"both in {max(peaks):.2f} GB",
+        )
 
 
-def scale():
-    """Whole runs with 500 steps, on synthetic data and on the same rows as a float32 file."""
-    for n, D in ((100_000, 256), (1_000_000, 256), (10_000, 6554), (10_000, 65_536)):
+def scale(shapes=SHAPES, fit=("trainer.max_steps=500",)):
+    """Whole runs, on synthetic data and on the same rows as a float32 file."""
+    train = ("lowdiff-train", "logger=csv", *fit)
+    for n, D in shapes:
         with TemporaryDirectory() as folder:
-            common = ["lowdiff-train", "logger=csv", "trainer.max_steps=500"]
-            synthetic = command(
-                *common, f"data.n={n}", f"data.ambient_dim={D}", f"hydra.run.dir={folder}/a"
-            )
+            sizes = (f"data.n={n}", f"data.ambient_dim={D}")
+            synthetic = command(*train, *sizes, f"hydra.run.dir={folder}/a")
             rows = f"lowdiff.problem(n={n}, ambient_dim={D}, noise_std=0.01).rows"
             command("python", "-c", f"import lowdiff, numpy; numpy.save('{folder}/x.npy', {rows})")
-            file = command(
-                *common, "data=file", f"data.path={folder}/x.npy", f"hydra.run.dir={folder}/b"
-            )
-            line = "n = {:,}, D = {:,}, {:.2f} GB: synthetic {:.0f} s, {:.2f} GB; file {:.0f} s, {:.2f} GB"
-            print(line.format(n, D, 4 * n * D / 1e9, *synthetic, *file), flush=True)
+            source = ("data=file", f"data.path={folder}/x.npy")
+            file = command(*train, *source, f"hydra.run.dir={folder}/b")
+        yield {
+            "n": f"{n:,}",
+            "D": f"{D:,}",
+            "Data": f"{4 * n * D / 1e9:.2f} GB",
+            "Synthetic": "{:.0f} s, {:.2f} GB".format(*synthetic),
+            "As a file": "{:.0f} s, {:.2f} GB".format(*file),
+        }
+
+
+TINY_RUN = (*pages.TINY_FIT, "logger=csv", "metrics=fast", "report=false", "samples.n=8")
+PARTS = {
+    # A command's peak memory is counted from this process's own, so these two come first.
+    "commands": (commands, {"few": 1, "many": (2, 4), "repeats": 1, "fit": TINY_RUN}),
+    "scale": (scale, {"shapes": [(100, 8)], "fit": TINY_RUN}),
+    "dimension": (dimension, {"D": 32, "fit": pages.TINY_FIT}),
+    "euler": (euler, {"n": 8, "D": 16, "steps": 50, "fit": pages.TINY_FIT}),
+    "samplers": (samplers, {"euler_steps": 50}),
+    "questions": (questions, {"D": 16, "n": 128, "draws": 1, "fit": pages.TINY_FIT}),
+    "imputation": (imputation, {"rows": 2, "draws": 2, "D": 8, "fit": pages.TINY_FIT}),
+}
+"""Each part's function, and its arguments under --tiny."""
+
+
+def main():
+    parser = pages.parser_of(__doc__)
+    parser.add_argument("parts", nargs="*")
+    arguments = parser.parse_args()
+    names = pages.chosen_parts(parser, arguments.parts, PARTS)
+    if "imputation" in names and not (rivals.HAVE_AZULA or arguments.tiny):
+        parser.error(rivals.NEEDS_AZULA)
+    torch.manual_seed(0)
+    for name in names:
+        part, tiny = PARTS[name]
+        rows = list(part(**tiny) if arguments.tiny else part())
+        if name in ("scale", "imputation"):
+            pages.publish("speed.md", name, rows, arguments.write)
+        else:
+            pages.publish("speed.md", "costs", rows, arguments.write, part=True)
 
 
 if __name__ == "__main__":
@@ -228,12 +285,5 @@ if __name__ == "__main__":
     os.environ.update(
         {f"WANDB_X_DISABLE_{name}": "true" for name in ("STATS", "META", "MACHINE_INFO", "VIEWER")}
     )
-    parts = {
-        part.__name__: part
-        for part in (commands, scale, dimension, euler, samplers, questions, imputation)
-    }
-    torch.manual_seed(0)
     with threadpool_limits(1):
-        for name in sys.argv[1:] or parts:
-            print(f"{name}:", flush=True)
-            parts[name]()
+        main()

@@ -1,16 +1,18 @@
 """Samples and filled cells on real tables, beside the classical methods.
 
-    python scripts/benchmarks/real.py digits demand.npy poses.npy [--seeds 0 1 2] [--set key=value ...]
+    python scripts/benchmarks/real.py digits demand.npy poses.npz [--write] [--set key=value ...]
 
-Every method is fitted to three quarters of the distinct rows, and judged on the rest (at most 800).
+A table is `digits`, a .npy file, or a .npz file with the array `rows`. Every method is fitted to
+three quarters of the distinct rows, and judged on the rest (at most 800). The digits are not
+filled. A table takes 2 to 4 minutes.
 """
 
-import argparse
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
+import pages
 import pandas as pd
 import torch
 from sklearn.datasets import load_digits
@@ -19,22 +21,30 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 import lowdiff
+from lowdiff.metrics.baselines import MIXED_COMPONENTS, mixture_by_bic
 from lowdiff.metrics.diagnostics import accuracy
 from lowdiff.metrics.distances import nearest
 
-FILLED_ROWS, DRAWS = 160, 100
+FILLED_ROWS = 160
+
+
+def load(name):
+    """The distinct rows of a table."""
+    if name == "digits":
+        rows = load_digits().data
+    else:
+        rows = np.load(name)["rows"] if name.endswith(".npz") else np.load(name)
+    return np.unique(rows.astype(float), axis=0)
 
 
 def classical_samples(train, n, seed):
-    """A full Gaussian, and a mixture chosen by BIC on 24 whitened components with a Gaussian for the rest."""
+    """A full Gaussian, and a mixture on 24 whitened components with a Gaussian for the rest."""
     left, singular, axes = np.linalg.svd(train - train.mean(0), full_matrices=False)
-    white = left[:, :24] * len(train) ** 0.5
-    fits = [GaussianMixture(2**k, random_state=seed).fit(white) for k in range(6)]
+    white = left[:, :MIXED_COMPONENTS] * len(train) ** 0.5
+    mixture = mixture_by_bic(white, (1, 2, 4, 8, 16, 32), seed)
     rng = np.random.default_rng(seed)
     plain = rng.normal(size=(n, len(singular)))
-    mixed = np.c_[
-        rng.permutation(min(fits, key=lambda fit: fit.bic(white)).sample(n)[0]), plain[:, 24:]
-    ]
+    mixed = np.c_[rng.permutation(mixture.sample(n)[0]), plain[:, MIXED_COMPONENTS:]]
     return {
         name: train.mean(0) + z * singular / len(train) ** 0.5 @ axes
         for name, z in (("Gaussian", plain), ("PCA + mixture", mixed))
@@ -42,10 +52,10 @@ def classical_samples(train, n, seed):
 
 
 def judge_samples(model, train, test, seed):
-    axes, n = np.linalg.svd(train - train.mean(0), full_matrices=False)[2][:32].T, len(train) + 2000
-    for method, rows in (
-        classical_samples(train, n, seed) | {"lowdiff": model.sample(n, seed).numpy()}
-    ).items():
+    axes = np.linalg.svd(train - train.mean(0), full_matrices=False)[2][:32].T
+    n = len(train) + 2000
+    samples = classical_samples(train, n, seed) | {"lowdiff": model.sample(n, seed).numpy()}
+    for method, rows in samples.items():
         near = [nearest(torch.tensor(x), torch.tensor(train)).median() for x in (rows[:2000], test)]
         score = accuracy(*(torch.tensor(x @ axes) for x in (train, test, rows)), seed)
         yield {"method": method, "accuracy": score, "nearness": float(near[0] / near[1])}
@@ -55,7 +65,8 @@ def conditional_mean(fit, x):
     filled = x.copy()
     for row in filled:
         seen = ~np.isnan(row)
-        S, offset = fit.covariances_[:, seen][:, :, seen], row[seen] - fit.means_[:, seen]
+        S = fit.covariances_[:, seen][:, :, seen]
+        offset = row[seen] - fit.means_[:, seen]
         pull = np.linalg.solve(S, offset[..., None])
         logits = (
             np.log(fit.weights_) - ((offset * pull[..., 0]).sum(1) + np.linalg.slogdet(S)[1]) / 2
@@ -77,14 +88,13 @@ def hide(shape, pattern, rng):
 
 def judge_filling(model, train, test, seed):
     """The mixture gets the size and the ridge that fill other held-out rows best."""
-    mean, std, rng = train.mean(0), train.std(0), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    mean, std = train.mean(0), train.std(0)
     counted = std > 1e-6
     std = np.where(counted, std, 1)
-    fitted, true, tuning = (
-        (train - mean) / std,
-        test[:FILLED_ROWS],
-        (test[-FILLED_ROWS:] - mean) / std,
-    )
+    fitted = (train - mean) / std
+    true = test[:FILLED_ROWS]
+    tuning = (test[-FILLED_ROWS:] - mean) / std
     gaussian = GaussianMixture(1).fit(fitted)
     mixtures = [
         GaussianMixture(k, reg_covar=r, random_state=seed).fit(fitted)
@@ -98,63 +108,81 @@ def judge_filling(model, train, test, seed):
             mixtures, key=lambda fit: ((conditional_mean(fit, practice) - tuning) ** 2).mean()
         )
         x = np.where(hidden, np.nan, true)
-        start = time.process_time()
-        draws = model.impute(x, seed, DRAWS).numpy()
-        low, high = np.quantile(draws, [0.05, 0.95], axis=0, method="weibull")
-        own = {
-            "coverage": ((low <= true) & (true <= high))[hidden & counted].mean(),
-            "seconds": time.process_time() - start,
-        }
+        low, high = (end.numpy() for end in model.interval(x, 0.9, seed))
+        coverage = ((low <= true) & (true <= high))[hidden & counted].mean()
         for method, filled in {
-            "KNNImputer": KNNImputer().fit(train).transform(x),
+            "**lowdiff**": model.impute(x, seed).numpy(),
+            "Mixture": mean + std * conditional_mean(mixture, (x - mean) / std),
             "Gaussian": mean + std * conditional_mean(gaussian, (x - mean) / std),
-            "mixture": mean + std * conditional_mean(mixture, (x - mean) / std),
-            "lowdiff": draws.mean(0),
+            "`KNNImputer`": KNNImputer().fit(train).transform(x),
         }.items():
             errors = {
                 "rmse": (filled - true)[hidden],
                 "standardised": ((filled - true) / std)[hidden & counted],
             }
             figures = {name: np.sqrt((error**2).mean()) for name, error in errors.items()}
-            yield {
-                "hidden": pattern,
-                "method": method,
-                **figures,
-                **(own if method == "lowdiff" else {}),
-            }
+            yield {"hidden": pattern, "method": method, "coverage": coverage, **figures}
+
+
+def samples_row(title, shape, judged, seconds):
+    means = pd.DataFrame(judged).groupby("method").mean()
+    row = {
+        "Table": title,
+        "Rows \N{MULTIPLICATION SIGN} columns": "{:,} \N{MULTIPLICATION SIGN} {:,}".format(*shape),
+    }
+    for method in ("lowdiff", "PCA + mixture", "Gaussian"):
+        score, nearness = means.loc[method, ["accuracy", "nearness"]]
+        best = score == means["accuracy"].min()
+        row[method] = f"{pages.bold_if(best, f'{score:.3f}')} ({nearness:.2f})"
+    return row | {"Seconds a fit, on one core": f"{np.mean(seconds):.0f}"}
+
+
+def fills_columns(title, judged):
+    """For each pattern, its cells by the name of their row."""
+    columns = {}
+    for pattern, own in pd.DataFrame(judged).groupby("hidden", sort=False):
+        means = own.groupby("method", sort=False)[["rmse", "standardised"]].mean()
+        cells = {}
+        for method, (rmse, standardised) in means.iterrows():
+            raw = pages.bold_if(rmse == means["rmse"].min(), pages.significant(rmse, 3))
+            best = standardised == means["standardised"].min()
+            cells[method] = f"{raw} / {pages.bold_if(best, f'{standardised:.3f}')}"
+        cells["lowdiff's 90% intervals cover"] = f"{own['coverage'].mean():.0%}"
+        columns[f"{title}, {pattern}"] = cells
+    return columns
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("tables", nargs="+", help=".npy files, or digits")
+    parser = pages.parser_of(__doc__)
+    parser.add_argument("tables", nargs="+")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--set", nargs="+", default=[])
+    parser.add_argument("--set", nargs="+", default=[], help="overrides for the fit")
     arguments = parser.parse_args()
-    samples, fillings = [], []
-    for name in arguments.tables:
-        table = np.unique(
-            load_digits().data if name == "digits" else np.load(name).astype(float), axis=0
-        )
+    overrides = [*pages.TINY_FIT * arguments.tiny, *arguments.set]
+    tables = {Path(name).stem.capitalize(): load(name) for name in arguments.tables}
+
+    samples = []
+    fills = {}
+    for title, table in tables.items():
+        seconds, sampled, filled = [], [], []
         for seed in arguments.seeds:
-            test, train = np.split(
-                np.random.default_rng([1, seed]).permutation(table), [min(800, len(table) // 4)]
-            )
+            shuffled = np.random.default_rng([1, seed]).permutation(table)
+            rows = shuffled[:100, :8] if arguments.tiny else shuffled
+            test, train = np.split(rows, [min(800, len(rows) // 4)])
             start = time.process_time()
-            model = lowdiff.fit(train, *arguments.set, seed=seed, progress=False)
-            about = {"table": Path(name).stem, "fit_seconds": time.process_time() - start}
-            samples += [about | row for row in judge_samples(model, train, test, seed)]
-            if name != "digits":
-                fillings += [
-                    {"table": about["table"]} | row
-                    for row in judge_filling(model, train, test, seed)
-                ]
-    for rows, keys in ((samples, ["table", "method"]), (fillings, ["table", "hidden", "method"])):
-        if rows:
-            print(
-                pd.DataFrame(rows).groupby(keys, sort=False).mean().round(3).to_string(), flush=True
-            )
+            model = lowdiff.fit(train, *overrides, seed=seed, progress=False)
+            seconds.append(time.process_time() - start)
+            sampled += judge_samples(model, train, test, seed)
+            if title != "Digits":
+                filled += judge_filling(model, train, test, seed)
+        samples.append(samples_row(title, table.shape, sampled, seconds))
+        if filled:
+            fills |= fills_columns(title, filled)
+
+    pages.publish("tables.md", "samples", samples, arguments.write)
+    if fills:
+        rows = pd.DataFrame(fills).reset_index(names="").to_dict("records")
+        pages.publish("questions.md", "fills", rows, arguments.write)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
-"""What a capable user would write without lowdiff. Each takes rows and returns a score function s(x, t)."""
+"""What a capable user would write without lowdiff. Each takes rows and returns a score s(x, t)."""
 
 import math
-import warnings
+from importlib.util import find_spec
 
 import torch
-from azula.denoise import KarrasDenoiser
-from sklearn.mixture import GaussianMixture
 from torch import nn
 
+from lowdiff.metrics.baselines import mixture_by_bic
+
+HAVE_AZULA = find_spec("azula") is not None
+NEEDS_AZULA = "The rivals need azula: pip install --no-deps azula einops"
 BATCH = 256
 
 
@@ -42,11 +44,9 @@ def optimise(parameters, loss, rows, steps, lr):
 
 
 def textbook(rows, d, t0, T, steps, lr=2e-3):
-    """The paper read literally: ambient noise, uniform times, a ReLU net on [z, t], and V from a random start."""
-    f, free = (
-        Perceptron(d, 128, nn.ReLU),
-        nn.Parameter(torch.randn(rows.shape[1], d) / math.sqrt(rows.shape[1])),
-    )
+    """The paper read literally: ambient noise, uniform times, a ReLU net on [z, t], a random V."""
+    f = Perceptron(d, 128, nn.ReLU)
+    free = nn.Parameter(torch.randn(rows.shape[1], d) / math.sqrt(rows.shape[1]))
 
     def score(x, t):
         Q, R = torch.linalg.qr(free)
@@ -54,7 +54,8 @@ def textbook(rows, d, t0, T, steps, lr=2e-3):
         return (f(x @ V, t) @ V.T - x) / process(t)[1][:, None] ** 2
 
     def loss(x):
-        t, noise = t0 + (T - t0) * torch.rand(len(x)), torch.randn_like(x)
+        t = t0 + (T - t0) * torch.rand(len(x))
+        noise = torch.randn_like(x)
         alpha, sigma = process(t[:, None])
         return (score(alpha * x + sigma * noise, t) + noise / sigma).square().sum(1).mean()
 
@@ -64,6 +65,8 @@ def textbook(rows, d, t0, T, steps, lr=2e-3):
 
 def azula_denoiser(rows, t0, T, steps, width, lr):
     """azula's KarrasDenoiser and its loss, with times uniform in log-SNR."""
+    from azula.denoise import KarrasDenoiser
+
     denoiser = KarrasDenoiser(Perceptron(rows.shape[1], width, nn.SiLU), process)
     low, high = math.log(math.expm1(t0)), math.log(math.expm1(T))
 
@@ -99,18 +102,11 @@ def pca_azula(rows, d, t0, T, steps, lr=5e-3):
     return score_of(lambda x, t: denoiser(x @ V, t).mean @ V.T)
 
 
-def best_mixture(z, sizes):
-    with warnings.catch_warnings(action="ignore"):
-        return min(
-            (GaussianMixture(size, n_init=4, random_state=0).fit(z) for size in sizes),
-            key=lambda fit: fit.bic(z),
-        )
-
-
 def pca_mixture(rows, d, t0, T, steps):
-    """The exact score of a full-covariance mixture, chosen by BIC from 1, 2, 4, ... `steps` components."""
+    """The exact score of a mixture, chosen by BIC from 1, 2, 4, ... `steps` components."""
     V = principal(rows, d)
-    fit = best_mixture((rows @ V).double().numpy(), [2**k for k in range(steps.bit_length())])
+    sizes = [2**k for k in range(steps.bit_length())]
+    fit = mixture_by_bic((rows @ V).double().numpy(), sizes, seed=0, starts=4)
     weights, means, covariances = (
         torch.tensor(x).float() for x in (fit.weights_, fit.means_, fit.covariances_)
     )
