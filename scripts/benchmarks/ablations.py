@@ -319,7 +319,7 @@ RULES = {
     ),
     "components": (
         "A component for 12 rows, not 24",
-        "Breast cancer, 569 × 30",
+        "Breast cancer, 569 rows",
         TOLD,
         components,
         {P + "coordinates.ROWS_A_COMPONENT": 24},
