@@ -1,8 +1,15 @@
 """The failures that users can mend. The commands print them as one line, with no traceback."""
 
+import os
 import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+OWN_CGROUPS = Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
 
 
 class LowdiffError(Exception):
@@ -41,13 +48,44 @@ def require_same(before: dict[str, Any], now: dict[str, Any], what: str) -> None
 
 def require_memory(size: float, what: str) -> None:
     """`size` is in bytes. `what` names the request and the keys that set it."""
+    limit, owner = min(_memory_limits())
+    require(
+        size <= limit,
+        f"{what} needs about {size / 1e9:,.1f} GB of memory; {owner} has {limit / 1e9:,.1f} GB.",
+    )
+
+
+def _memory_limits() -> Iterator[tuple[int, str]]:
+    """Each limit on this process's memory, in bytes, and whose it is."""
     import psutil
 
-    total = psutil.virtual_memory().total
-    require(
-        size <= total,
-        f"{what} needs about {size / 1e9:,.1f} GB of memory; there is {total / 1e9:,.1f} GB.",
-    )
+    yield psutil.virtual_memory().total, "this machine"
+    for path in _cgroup_limit_files():
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            yield int(path.read_text()), "this container or job"
+
+    def slurm(name: str) -> int:
+        value = os.environ.get(f"SLURM_{name}", "")
+        return int(value) if value.isdigit() else 0
+
+    if megabytes := slurm("MEM_PER_NODE") or slurm("MEM_PER_CPU") * slurm("CPUS_ON_NODE"):
+        yield megabytes * 2**20, "this Slurm job"
+    if sys.platform == "linux":
+        limit, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
+        if limit != psutil.RLIM_INFINITY:
+            yield limit, "this process (ulimit -v)"
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Those of this process's control group and of each above it, in versions 2 and 1."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for each in (group, *group.parents):
+            if not controllers:
+                yield CGROUPS / each / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield CGROUPS / "memory" / each / "memory.limit_in_bytes"
 
 
 def require_disk(size: float, folder: Path, what: str) -> None:

@@ -1,8 +1,10 @@
-"""The run folder's files. This module reads and writes plain values only, and does not import torch."""
+"""The run folder's files. This reads and writes plain values only, and does not import torch."""
 
 import csv
+import errno
 import json
 import os
+import signal
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, SoftFileLease, Timeout
 
 from lowdiff.errors import InputError, LowdiffError, require
 
@@ -28,23 +30,29 @@ REPORT = "report.html"
 METRICS = "metrics.json"
 ERROR = "error.txt"
 LOCK = ".lock"
+LEASE = ".lease"  # in its place, where the file system has no locks
 TIMING = "timing.json"  # in a sweep's job, from the moment that a worker takes it up
 SWEEP = "sweep.json"  # in a sweep's folder
+
+LEASE_SECONDS = 30.0
+REQUEUE_SECONDS = 180.0
+"""How long a requeued job waits. An NFS server keeps a lost node's locks for 90 s by default."""
 
 
 def require_known_format(version: Any, path: Path) -> None:
     require(
         isinstance(version, int) and version <= FORMAT_VERSION,
-        f"{path} has format version {version}, and this lowdiff reads up to {FORMAT_VERSION}. Upgrade lowdiff.",
+        f"{path} has format version {version}, and this lowdiff reads up to {FORMAT_VERSION}. "
+        "Upgrade lowdiff.",
     )
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder against other processes. The system frees the lock if this one dies."""
+    """Hold the folder against other processes. The hold ends if this one dies, on any node."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / LOCK).acquire(blocking=False)
+        lock = _acquire(folder)
     except Timeout:
         raise InputError(f"{folder} is in use by another process.") from None
     with lock:
@@ -53,24 +61,59 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def require_empty(folder: Path, key: str) -> None:
-    used = folder.exists() and (
-        not folder.is_dir() or any(p.name != LOCK for p in folder.iterdir())
+def _acquire(folder: Path) -> AcquireReturnProxy:
+    """The system's lock or, where there is none, a lease: a marker that lapses unless renewed."""
+    patience = REQUEUE_SECONDS if "SLURM_RESTART_COUNT" in os.environ else 0
+    try:
+        return FileLock(folder / LOCK, fallback_to_soft=False).acquire(patience)
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    lease = SoftFileLease(
+        folder / LEASE,
+        lease_duration=LEASE_SECONDS,
+        on_compromise=lambda _: signal.raise_signal(signal.SIGINT),  # another process took over
     )
+    return lease.acquire(patience + 1.5 * LEASE_SECONDS)
+
+
+def _contents(folder: Path) -> set[str]:
+    return {path.name for path in folder.iterdir()} - {LOCK, LEASE}
+
+
+def require_empty(folder: Path, key: str) -> None:
+    """Refuse a folder that holds anything. `key` is the setting that named it."""
+    used = folder.exists() and (not folder.is_dir() or _contents(folder))
     advice = ", or continue what is there with resume=DIR" if key.startswith("hydra") else ""
     require(not used, f"{key}: {folder} is already in use. Choose a new folder{advice}.")
+
+
+@contextmanager
+def tentative(folder: Path) -> Iterator[None]:
+    """If the block fails, remove the folder and its parents, as far as they are new and empty."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        yield
+    except BaseException:
+        for path in new:
+            with suppress(OSError):
+                path.rmdir()
+        raise
 
 
 @contextmanager
 def claimed(folder: Path, config: dict[str, Any], key: str | None) -> Iterator[None]:
     """Hold a run's folder while the block works in it, and leave word of a failure in error.txt.
 
-    With `key`, the setting that named it, the folder must be new, and a refusal of bad input leaves no trace.
-    With None, what is there is continued.
+    Args:
+        folder: The run's folder.
+        config: It is written there, unless the folder has one.
+        key: The setting that named the folder, which must then be new. A refusal of bad input
+            leaves no trace of it. With None, what is there is continued.
     """
     if key:
         require_empty(folder, key)
-    with locked(folder):
+    with tentative(folder), locked(folder):
         if key:
             require_empty(folder, key)  # another run may have come and gone since
         if not (folder / CONFIG).exists():
@@ -80,21 +123,31 @@ def claimed(folder: Path, config: dict[str, Any], key: str | None) -> Iterator[N
             yield
         except Exception as error:
             with suppress(OSError):  # a full disk must not hide the first error
-                if (
-                    key
-                    and isinstance(error, InputError)
-                    and {p.name for p in folder.iterdir()} <= {CONFIG, LOCK}
-                ):
-                    (folder / CONFIG).unlink()
-                    (folder / LOCK).unlink()
-                else:
-                    known = isinstance(error, LowdiffError)
-                    write_text(folder / ERROR, f"{error}\n" if known else traceback.format_exc())
+                _record_failure(folder, error, is_new=bool(key))
             raise
+
+
+def _record_failure(folder: Path, error: Exception, is_new: bool) -> None:
+    if is_new and isinstance(error, InputError) and _contents(folder) <= {CONFIG}:
+        (folder / CONFIG).unlink()
+        (folder / LOCK).unlink(missing_ok=True)
+    else:
+        known = isinstance(error, LowdiffError)
+        write_text(folder / ERROR, f"{error}\n" if known else traceback.format_exc())
 
 
 def is_finished(folder: Path) -> bool:
     return (folder / METRICS).exists()
+
+
+def read_metric(folder: Path, objective: str) -> float:
+    """The number of this name, of a finished run."""
+    numbers = read_json(folder / METRICS)
+    require(
+        objective in numbers,
+        f"objective={objective} is not a metric of the run in {folder}: {', '.join(numbers)}.",
+    )
+    return float(numbers[objective])
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:
@@ -113,6 +166,8 @@ def read_config(folder: Path) -> dict[str, Any]:
         f"{path} is not the config of a lowdiff run.",
     )
     require_known_format(config.get("format_version"), path)
+    if isinstance(config["options"], dict):
+        config["options"].setdefault("callbacks", "none")  # older folders lack this group
     return config
 
 
