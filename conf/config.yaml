@@ -9,6 +9,7 @@ defaults:
   - sampler: multistep
   - metrics: default
   - logger: wandb
+  - callbacks: none
   - experiment: null
   - override hydra/sweeper: grids
   - override hydra/job_logging: none
@@ -17,6 +18,8 @@ defaults:
 seed: 0
 threads: 1  # CPU threads; the last digits of a result depend on this number
 report: true  # false leaves out report.html; lowdiff-evaluate makes it later
+note: null  # any text, kept with the run
+objective: null  # the metric that a job returns to a hyperparameter search
 rerun: null  # a run folder whose config is the starting point
 reuse: null  # a finished run with the same training settings, whose weights are taken
 
@@ -34,7 +37,7 @@ trainer:
   keep: best  # best: the lowest held-out loss; last: the final weights
   checks: 16  # how often the held-out loss is measured
   checkpoint_seconds: 5
-  accelerator: cpu
+  accelerator: cpu  # cuda, or auto for CUDA where there is any
 
 lipschitz:  # the penalty; size.gamma and size.gamma_t are the hard bounds
   strength: 1.0  # 0 turns it off

@@ -7,10 +7,31 @@ from lowdiff.errors import FitError, InputError, LowdiffError
 
 if TYPE_CHECKING:
     from lowdiff.api import fit, load, problem
+    from lowdiff.estimators import DiffusionDensity, DiffusionImputer
     from lowdiff.model import Model
+    from lowdiff.run.job import trial
 
-__all__ = ["FitError", "InputError", "LowdiffError", "Model", "fit", "load", "problem"]
-_HOMES = {"fit": "api", "load": "api", "Model": "model", "problem": "api"}
+__all__ = [
+    "DiffusionDensity",
+    "DiffusionImputer",
+    "FitError",
+    "InputError",
+    "LowdiffError",
+    "Model",
+    "fit",
+    "load",
+    "problem",
+    "trial",
+]
+_HOMES = {
+    "DiffusionDensity": "estimators",
+    "DiffusionImputer": "estimators",
+    "Model": "model",
+    "fit": "api",
+    "load": "api",
+    "problem": "api",
+    "trial": "run.job",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from cases import QUIET, TINY, config_of, fitted, run_in, settings_of
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lowdiff.cli import train
@@ -89,6 +89,7 @@ def test_the_theory_options_derive_only_what_is_not_given():
         ("metrics.w2.draws=0", "metrics.w2.draws"),
         ("metrics.w2.draws=10000000", "metrics.w2.draws"),
         ("network._target_=os.system", "cannot be overridden"),
+        ("metrics=[fast,full]", "metrics takes one option"),
         ("trainer.accelerator=tpu", "trainer.accelerator='tpu' is not valid"),
     ],
 )
@@ -98,7 +99,7 @@ def test_a_bad_setting_stops_with_one_line_and_leaves_nothing(
     monkeypatch.setattr("sys.argv", ["lowdiff-train"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     with pytest.raises(SystemExit) as stop:
-        train.main([*arguments.split(), f"hydra.run.dir={tmp_path}"])
+        train.main([*arguments.split(), f"hydra.run.dir={tmp_path / 'new' / 'run'}"])
     assert re.search(message, stop.value.code)
     assert "\n" not in stop.value.code
     assert not list(tmp_path.iterdir())
@@ -131,6 +132,7 @@ ODD = [
 
 
 @settings(max_examples=120)
+@example({"data.noise_std": "1e30"})
 @given(st.dictionaries(st.sampled_from(KEYS), st.sampled_from(ODD), min_size=1, max_size=1))
 def test_any_setting_gives_finite_numbers_or_a_clear_error(changes):
     if changes.get("trainer.max_steps") == "auto":
@@ -148,6 +150,7 @@ def test_any_setting_gives_finite_numbers_or_a_clear_error(changes):
 
 
 @settings(max_examples=25)
+@example("a\\${b}")
 @given(st.text(" ,='\"\\${}[]:é#a1", min_size=1, max_size=8))
 def test_any_text_reaches_the_config_as_it_is(text):
     assert compose(["data=file", *as_overrides({"data": {"path": text}})])["data"]["path"] == text

@@ -1,4 +1,4 @@
-"""What the commands share: reading `key=value` arguments, and ending with one line and an exit code."""
+"""What the commands share: `key=value` arguments, and ending with one line and an exit code."""
 
 import argparse
 import gc
@@ -16,11 +16,9 @@ from lowdiff.errors import InputError, LowdiffError, require
 
 @contextmanager
 def command(name: str) -> Iterator[None]:
-    """Run a command's body. What users can mend ends in one line; anything else is a bug, with its traceback."""
+    """Run a command's body. What users can mend ends in one line, and a bug in its traceback."""
     warnings.formatwarning = lambda message, *_, **__: f"{name}: warning: {message}\n"
-    gc.set_threshold(
-        100_000
-    )  # importing torch makes millions of objects, which the default keeps scanning
+    gc.set_threshold(100_000)  # the default keeps scanning the objects that importing torch makes
     try:
         yield
     except (LowdiffError, OSError) as error:
@@ -70,13 +68,12 @@ class Arguments:
     def labels(self) -> Any:
         """Take `y=VALUE`, or every `y.NAME=VALUE`."""
         keys = [each.partition("=")[0] for each in self.overrides if each.startswith("y.")]
-        return {key.removeprefix("y."): self.text(key) for key in dict.fromkeys(keys)} or self.text(
-            "y"
-        )
+        named = {key.removeprefix("y."): self.text(key) for key in dict.fromkeys(keys)}
+        return named or self.text("y")
 
 
 def at_home(argv: Sequence[str] | None) -> list[str]:
-    """The arguments with the home folder in the place of `key=~/`, which shells leave to the program."""
+    """The arguments with the home folder for the ~ of `key=~/`, which shells leave as it is."""
     given = sys.argv[1:] if argv is None else argv
     return [
         re.sub(r"^([\w.]+=)~(?=/)", lambda found: f"{found[1]}{Path.home()}", each)
@@ -85,7 +82,7 @@ def at_home(argv: Sequence[str] | None) -> list[str]:
 
 
 def take(arguments: list[str], key: str) -> str | None:
-    """Remove `key=VALUE` from the arguments, and return the value. Any text will do, with or without quotes."""
+    """Remove `key=VALUE` from the arguments, and return the value: any text, quoted or not."""
     found = [each for each in arguments if each.startswith(f"{key}=")]
     arguments[:] = [each for each in arguments if each not in found]
     if not found:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,10 +11,14 @@ from typing import Any
 import hydra
 import yaml
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
 from lowdiff.config.keys import Config, leaves, override_key, requested, under, updated, values
@@ -22,7 +27,19 @@ from lowdiff.errors import InputError
 from lowdiff.parts import CONF, is_global, option_file, option_name, use_config_dir
 from lowdiff.storage import FORMAT_VERSION
 
-GROUPS = ("data", "latent", "size", "network", "loss", "schedule", "sampler", "metrics", "logger")
+GROUPS = (
+    "data",
+    "latent",
+    "size",
+    "network",
+    "loss",
+    "schedule",
+    "sampler",
+    "metrics",
+    "logger",
+    "callbacks",
+)
+_HYDRA_LOCK = threading.RLock()
 
 PERSONAL = ("logger.entity", "logger.upload_data")
 """Who receives what. A folder may be someone else's, so these are never taken from one."""
@@ -31,7 +48,14 @@ PERSONAL = ("logger.entity", "logger.upload_data")
 def quoted(text: str | Path) -> str:
     """Text as one value in Hydra's override grammar."""
     escaped = re.sub(r"(\\*)('|\Z)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), str(text))
-    return "'" + escaped.replace("${", "\\${") + "'"
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", escaped)  # OmegaConf would interpolate
+    return f"'{escaped}'"
+
+
+def without_plus(override: str) -> str:
+    """`+experiment=NAME`, as other Hydra apps take it. Here every group has a default already."""
+    is_group = override_key(override) in (*GROUPS, "experiment")
+    return override.lstrip("+") if is_group else override
 
 
 def plain(config: DictConfig, choices: Mapping[str, str | None]) -> Config:
@@ -39,15 +63,21 @@ def plain(config: DictConfig, choices: Mapping[str, str | None]) -> Config:
     task = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     options = {group: choices.get(group) for group in (*GROUPS, "experiment")}
     with explained():
-        tree: Config = OmegaConf.to_container(task, resolve=True, throw_on_missing=True)  # type: ignore[assignment]
+        tree: Any = OmegaConf.to_container(task, resolve=True, throw_on_missing=True)
     return {"format_version": FORMAT_VERSION, "options": options, **tree}
 
 
 def compose(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Config:
     """The config for these overrides. This also works inside another Hydra app."""
-    with explained(overrides, config_dir):
-        config = _composed(overrides, config_dir)
-    return plain(config, config.hydra.runtime.choices)
+    with explained(overrides, config_dir), _composed(overrides, config_dir) as config:
+        return plain(config, config.hydra.runtime.choices)
+
+
+def run_folder(overrides: Sequence[str], config_dir: str | Path | None) -> Path:
+    """What `hydra.run.dir` comes to, were a run to start now."""
+    with explained(overrides, config_dir), _composed(overrides, config_dir) as config:
+        HydraConfig.instance().set_config(config)  # for ${hydra:...}
+        return Path(str(config.hydra.run.dir))
 
 
 def settings_of(overrides: Sequence[str], config_dir: str | Path | None = None) -> Settings:
@@ -57,26 +87,39 @@ def settings_of(overrides: Sequence[str], config_dir: str | Path | None = None) 
     return settings
 
 
-def _composed(overrides: Sequence[str], config_dir: str | Path | None) -> DictConfig:
-    """Hydra keeps its app and its version base in singletons, which are put back as they were."""
+@contextmanager
+def _composed(overrides: Sequence[str], config_dir: str | Path | None) -> Iterator[DictConfig]:
+    """The config with its `hydra` section. Its interpolations resolve only within the block."""
+    overrides = list(map(without_plus, overrides))
     if config_dir:
         folder = quoted(f"file://{use_config_dir(config_dir)}")
-        overrides = [f"hydra.searchpath=[{folder}]", *overrides]
-    app = GlobalHydra.instance()
-    version = VersionBase.instance()
-    before = app.hydra, version.version_base
-    app.clear()
-    try:
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            return hydra.compose("config", list(overrides), return_hydra_config=True)
-    finally:
-        GlobalHydra.instance().hydra, VersionBase.instance().version_base = before
+        overrides.insert(0, f"hydra.searchpath=[{folder}]")
+    with _own_hydra(), hydra.initialize_config_dir(str(CONF), "train", version_base="1.3"):
+        yield hydra.compose("config", overrides, return_hydra_config=True)
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra keeps its state in singletons. The block gets its own, and a host app's come back."""
+    with _HYDRA_LOCK:
+        kinds: list[type] = [GlobalHydra, HydraConfig, JobRuntime, VersionBase]
+        instances = Singleton._instances
+        hosts = {kind: instances.pop(kind) for kind in kinds if kind in instances}
+        resolvers = dict(BaseContainer._resolvers)
+        try:
+            yield
+        finally:
+            for kind in kinds:
+                instances.pop(kind, None)
+            instances.update(hosts)
+            BaseContainer._resolvers = resolvers
 
 
 def absent_keys(overrides: Sequence[str], config_dir: str | Path | None = None) -> list[str]:
     """The keys that these overrides set, and that the options which they choose do not have."""
     chosen = [each for each in overrides if each.startswith("+") or _is_group(each, config_dir)]
-    known = leaves(OmegaConf.to_container(_composed(chosen, config_dir)))  # type: ignore[arg-type]
+    with _composed(chosen, config_dir) as config:
+        known = leaves(OmegaConf.to_container(config))  # type: ignore[arg-type]
     plain = (
         override_key(each) for each in overrides if each not in chosen and each[:1] not in "~-"
     )
@@ -99,7 +142,7 @@ def _lies_in(key: str, known: Config) -> bool:
 def saved_options(
     saved: Config, config_dir: str | Path | None, needed: Sequence[str] = GROUPS
 ) -> list[str]:
-    """Overrides that choose a saved run's options. An unknown one outside `needed` is passed over."""
+    """Overrides that choose a saved run's options. Unknown ones outside `needed` are left."""
     chosen = []
     for group in GROUPS:
         name = option_name(saved, group)
@@ -154,13 +197,14 @@ def restore(
 def explained(
     overrides: Sequence[str] = (), config_dir: str | Path | None = None
 ) -> Iterator[None]:
-    """Turn Hydra's and OmegaConf's errors, under these overrides, into one line that says what to type."""
+    """Turn Hydra's and OmegaConf's errors into one line that says what to type."""
     try:
         yield
     except OverrideParseException as error:
         raise InputError(
             f"Cannot read the setting {error.override!r}. Write key=value, and quote a value with "
-            f"spaces, commas, accents or = twice, like this: \"{override_key(error.override)}='a, b'\""
+            "spaces, commas, accents or = twice, like this: "
+            f"\"{override_key(error.override)}='a, b'\""
         ) from error
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
@@ -184,7 +228,7 @@ def _cause(overrides: Sequence[str], config_dir: str | Path | None) -> InputErro
 
 
 def unknown_key(key: str) -> InputError:
-    """The error for a key that the chosen options lack. It names those that have it, or a near key."""
+    """For a key that the chosen options lack. It names those that have it, or a near key."""
     owners: dict[str, list[str]] = {name: [] for name in (*GROUPS, "experiment")}
     options = [path for group in GROUPS for path in sorted((CONF / group).glob("*.yaml"))]
     for path in [CONF / "config.yaml", *options]:

@@ -29,6 +29,8 @@ EFFECTS = {
     "study": Affects.RECORD,
     "logger": Affects.NOTHING,
     "report": Affects.NOTHING,
+    "note": Affects.NOTHING,
+    "objective": Affects.NOTHING,
     "trainer.checkpoint_seconds": Affects.NOTHING,
     "data.path": Affects.LOCATION,
     "samples": Affects.OUTPUT,
@@ -44,6 +46,7 @@ EFFECTS = {
     "size": Affects.TRAINING,
     "loss": Affects.TRAINING,
     "lipschitz": Affects.TRAINING,
+    "callbacks": Affects.TRAINING,  # one may stop the training, or change the weights
 }
 """The first entry that a key lies under decides. Any other key affects everything."""
 

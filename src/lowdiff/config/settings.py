@@ -35,6 +35,8 @@ class RunSettings(Section):
     seed: int
     threads: Annotated[int, Field(ge=1, le=1024)]
     report: bool
+    note: str | None = None
+    objective: str | None = None
     rerun: str | None = None
     reuse: str | None = None
     format_version: int
@@ -137,6 +139,7 @@ class Settings:
     loss: Part
     sampler: Part
     metrics: Mapping[str, Part | None]
+    callbacks: Mapping[str, Part | None]
 
     @classmethod
     def of(cls, config: Config) -> "Settings":
@@ -158,12 +161,7 @@ class Settings:
     def config(self) -> Config:
         """As plain values, which is what a run's folder keeps."""
         config = self.run.model_dump(exclude_unset=True)
-        for field in fields(self)[1:-1]:
-            own = getattr(self, field.name)
-            is_part = isinstance(own, Part)
-            config[field.name] = own.node() if is_part else own.model_dump(exclude_unset=True)
-        metrics = {name: part.node() if part else None for name, part in self.metrics.items()}
-        return config | {"metrics": metrics}
+        return config | {field.name: _node(getattr(self, field.name)) for field in fields(self)[1:]}
 
     def with_values(self, changes: dict[str, Any]) -> "Settings":
         """A copy with these values at their dotted keys."""
@@ -182,7 +180,8 @@ class Settings:
 
     def of_training(self) -> dict[str, Any]:
         """All that decides the trained weights, but for the rows of a file."""
-        options = {name: self.run.options[name] for name in ("data", "latent", "network", "loss")}
+        groups = ["data", "latent", "network", "loss", *(["callbacks"] if self.callbacks else [])]
+        options = {name: self.run.options[name] for name in groups}
         asked = keys.requested(self.config())
         return options | {key: value for key, value in asked.items() if keys.changes_weights(key)}
 
@@ -220,13 +219,22 @@ class Settings:
 def _section(name: str, kind: Any, node: Config) -> Any:
     if kind is Part:
         return Part.of(name, node)
-    if name == "metrics":
-        return {own: _metric(f"metrics.{own}", each) for own, each in node.items()}
+    if name in ("metrics", "callbacks"):
+        return {own: _listed_part(f"{name}.{own}", each) for own, each in node.items()}
     with named(name):
         return kind(**node)
 
 
-def _metric(key: str, node: Any) -> Part | None:
+def _node(section: Part | Section | Mapping[str, Part | None]) -> Config:
+    """The inverse of `_section`."""
+    if isinstance(section, Part):
+        return section.node()
+    if isinstance(section, Section):
+        return section.model_dump(exclude_unset=True)
+    return {name: part.node() if part else None for name, part in section.items()}
+
+
+def _listed_part(key: str, node: Any) -> Part | None:
     if node is None:
         return None
     advice = "a section with a _target_, or null to leave it out"
@@ -237,7 +245,10 @@ def _metric(key: str, node: Any) -> Part | None:
 
 def require_effects(runs: Sequence[Settings], overrides: Sequence[str]) -> None:
     """Refuse an override that has no effect on any of these runs: one, or the jobs of a sweep."""
-    for key in map(override_key, overrides):
+    for override in overrides:
+        key = override_key(override)
+        several = key in runs[0].run.options and override.partition("=")[2].startswith("[")
+        require(not several, f"{key} takes one option. Join several in a YAML file of your own.")
         advice = "Give the class a YAML file of its own."
         require("_target_" not in key, f"{key} cannot be overridden. {advice}")
         reasons = [settings.why_ignored(key) for settings in runs]

@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -42,6 +42,12 @@ from lowdiff.run.loading import sampler_of
 from lowdiff.score import Remainder, Score
 from lowdiff.training.lipschitz import Penalty
 from lowdiff.training.task import Task
+
+if TYPE_CHECKING:  # Lightning is slow to import, so that waits for the training
+    from pytorch_lightning import Callback
+
+    from lowdiff.training.callbacks import Progress
+    from lowdiff.training.score_module import ScoreModule
 
 LIBRARIES = (
     "lowdiff",
@@ -115,7 +121,7 @@ class Fit:
         sampler_of(settings)
         fit = cls(settings, source, data, rows, train, held, coordinates, conditions, table)
         if not settings.is_exact:
-            _ = fit.task  # building it refuses a bad network or loss
+            _ = fit.task, fit.callbacks  # building them refuses a bad network, loss or callback
         return fit
 
     def reference(self) -> dict[str, Tensor]:
@@ -169,19 +175,43 @@ class Fit:
             keep_best=trainer.keep == "best",
         )
 
+    @cached_property
+    def callbacks(self) -> list["Callback"]:
+        """Those of the `callbacks` group."""
+        from lowdiff.training.trainer import build_callback
+
+        return [build_callback(part) for part in self.settings.callbacks.values() if part]
+
     def run(
         self, checkpoint: Path | None = None, log: Log = lambda row: None, bar: bool = True
     ) -> Model:
-        """Train, from the checkpoint if there is one. A table's model is then calibrated and checked."""
+        """Train, from the checkpoint if there is one."""
         if self.settings.is_exact:
             assert self.source.truth
             return self._model(self.source.truth.score, {"train_seconds": 0.0}, [])
+        from lowdiff.training.callbacks import Bar, Checkpoints, Validation
+        from lowdiff.training.score_module import ScoreModule
         from lowdiff.training.trainer import train
 
         trainer = self.settings.trainer
-        module, progress = train(
-            self.task, trainer, self.identity, checkpoint, self._observe, log, bar
-        )
+        module = ScoreModule(self.task)
+        validation = Validation(trainer.checks, self._observe, log)
+        progress = validation.progress
+        callbacks = [*self.callbacks]
+        if checkpoint:
+            seconds = trainer.checkpoint_seconds
+            callbacks.append(Checkpoints(checkpoint, progress, seconds, self.identity))
+        for row in progress.history:
+            log(row)
+        if bar:
+            callbacks.append(Bar(progress, self.task.steps))
+        folder = checkpoint.parent if checkpoint else None
+        train(module, validation, callbacks, trainer.accelerator, folder)
+        return self.finish(module, progress)
+
+    def finish(self, module: "ScoreModule", progress: "Progress") -> Model:
+        """The model of a trained module. That of a table is calibrated and checked."""
+        module.cpu()
         results = {"train_seconds": progress.seconds, "kept_step": module.kept_step.item()}
         if len(self.held):
             results["held_out_loss"] = module.kept_loss.item()

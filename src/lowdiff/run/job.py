@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from lowdiff import storage
-from lowdiff.config import Config, Settings
+from lowdiff.config import Config, Settings, settings_of
 from lowdiff.config.keys import values
 from lowdiff.errors import require, require_disk, require_same
 from lowdiff.metrics import Case
@@ -48,6 +48,22 @@ def complete(
                 tracker.log_model()
             tracker.summarise(numbers, pictures)
     return model, numbers
+
+
+def trial(*overrides: str, out: str | Path, config_dir: str | Path | None = None) -> float:
+    """Do one run as `lowdiff-train` does, for a hyperparameter search, and return its objective.
+
+    Args:
+        overrides: Settings as on the command line. One of them is objective=METRIC.
+        out: A new folder for the run.
+        config_dir: A folder of your own config options.
+    """
+    settings = settings_of(overrides, config_dir)
+    require(settings.run.objective, "Name the metric to return, as in objective=held_out_loss.")
+    require(not settings.run.study, "A trial is one run, and this experiment is a study of many.")
+    with storage.claimed(Path(out), settings.config(), "out"):
+        complete(settings, Path(out), bar=False)
+    return storage.read_metric(Path(out), str(settings.run.objective))
 
 
 def _require_as_saved(settings: Settings, folder: Path) -> None:

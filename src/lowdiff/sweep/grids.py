@@ -35,7 +35,8 @@ def plan(
 ) -> tuple[Manifest, list[Planned]]:
     """Every job, composed and checked. Grids that meet in a config share its job."""
     section = OmegaConf.to_container(master.study, resolve=True) if master.get("study") else None
-    study, parser = read_study(section), OverridesParser.create(config_loader=context.config_loader)
+    study = read_study(section)
+    parser = OverridesParser.create(config_loader=context.config_loader)
     typed = [each for each in arguments if override_key(each) != "grids"]
     only = [
         name
@@ -87,7 +88,8 @@ def _choices(parser: OverridesParser, overrides: Sequence[str]) -> dict[str, lis
     """For each key, the overrides that it stands for: `n=1,2` gives `n=1` and `n=2`."""
     choices = {}
     for override in parser.parse_overrides(list(overrides)):
-        line, key = str(override.input_line), override.get_key_element()
+        line = str(override.input_line)
+        key = override.get_key_element()
         if override.is_sweep_override():
             require(
                 override.is_discrete_sweep(),
@@ -105,7 +107,12 @@ def _choices(parser: OverridesParser, overrides: Sequence[str]) -> dict[str, lis
 def _require_fitting(study: Study, given: dict[str, list[str]], only: list[str]) -> None:
     require(
         len(given.get("experiment", ())) <= 1,
-        "A sweep takes one experiment. Run each by itself; lowdiff-report can then join their folders.",
+        "A sweep takes one experiment. Run each by itself; "
+        "lowdiff-report can then join their folders.",
+    )
+    require(
+        "objective" not in given,
+        "objective would be ignored: a grid reports every metric. It is for a search.",
     )
     for key in given:
         require(
@@ -152,7 +159,7 @@ def _job(composed: DictConfig, number: int) -> Job:
 
 
 def _require_effects(jobs: list[Planned], keys: list[str], arguments: list[str]) -> None:
-    """Each key must apply to some job, unless it is a study's and the command line chose another option."""
+    """Each key must apply to some job, but for a study's key of an option that was replaced."""
     applied = {override_key(override) for each in jobs for override in each.overrides}
     typed = set(map(override_key, arguments))
     for key in keys:

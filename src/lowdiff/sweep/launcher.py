@@ -22,7 +22,7 @@ Batch = dict[Path, list[str]]
 
 
 def make_launcher(context: HydraContext, master: DictConfig, worker: Worker, threads: int) -> Any:
-    """The chosen launcher. Unless told otherwise, it gives each job as many cores as the job has threads."""
+    """The chosen launcher. By default it gives each job as many cores as the job has threads."""
     options = master.hydra.launcher
     if options.get("n_jobs") == -1:
         from joblib import cpu_count
@@ -54,7 +54,7 @@ def launch(launcher: Any, batch: Batch) -> None:
 
 
 def _recover(launcher: Any, batch: Batch, error: Exception) -> None:
-    """The launcher gave up. A pool does when one worker dies, so each job that was running gets a try alone."""
+    """The launcher gave up, as a pool does when a worker dies. Try each running job alone."""
     left = {
         folder: overrides for folder, overrides in batch.items() if status(folder) == "unfinished"
     }
@@ -77,7 +77,7 @@ def _is_queue(launcher: Any) -> bool:
 
 @contextmanager
 def _queue(launcher: Any) -> Iterator[None]:
-    """Submitit's jobs outlive the call that waits for them. Wait on if one is lost, and cancel all on an interrupt."""
+    """Submitit's jobs outlive its call. Wait on if one is lost, and cancel all on an interrupt."""
     if not _is_queue(launcher):
         yield
         return
@@ -85,10 +85,8 @@ def _queue(launcher: Any) -> Iterator[None]:
 
     logging.getLogger("submitit").setLevel(logging.ERROR)
     pattern = launcher.params["submitit_folder"]
-    root, kind = (
-        Path(pattern.partition("%")[0]),
-        {"slurm": submitit.SlurmJob, "local": submitit.LocalJob},
-    )
+    root = Path(pattern.partition("%")[0])
+    kind = {"slurm": submitit.SlurmJob, "local": submitit.LocalJob}
 
     def submitted() -> set[str]:
         return {path.name.removesuffix("_submitted.pkl") for path in root.rglob("*_submitted.pkl")}

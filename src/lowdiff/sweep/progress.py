@@ -18,14 +18,16 @@ def progress(waiting: Sequence[Path], total: int) -> Iterator[None]:
     """Show a bar while the block runs the `waiting` ones of `total` jobs."""
     live = sys.stderr.isatty()  # a log file keeps every redraw
     bar = tqdm(total=total, initial=total - len(waiting), bar_format=FORMAT, smoothing=0)
-    states, stop = dict.fromkeys(waiting, "unfinished"), threading.Event()
+    states = dict.fromkeys(waiting, "unfinished")
+    stop = threading.Event()
 
     def look() -> None:
         states.update(
             {folder: status(folder) for folder, state in states.items() if state == "unfinished"}
         )
         seen = list(states.values())
-        before, bar.n = bar.n, total - seen.count("unfinished")
+        before = bar.n
+        bar.n = total - seen.count("unfinished")
         bar.set_postfix_str(
             f"{seen.count('failed')} failed" if "failed" in seen else "", refresh=False
         )

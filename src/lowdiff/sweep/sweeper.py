@@ -1,4 +1,4 @@
-"""Starting and resuming a sweep."""
+"""Listing, starting and resuming a sweep."""
 
 import shlex
 import signal
@@ -30,8 +30,22 @@ Work = list[tuple[Job, Settings, list[str]]]
 """Jobs to run, each with its settings and the overrides for the launcher."""
 
 
+def list_jobs(context: HydraContext, master: DictConfig, arguments: list[str]) -> None:
+    """Check every job's settings and print a line for each. Nothing is written."""
+    _, planned = plan(context, master, arguments)
+    shared = set.intersection(*(set(each.overrides) for each in planned))
+    for each in planned:
+        job = each.job
+        grids = [f"[{' '.join(job.grids)}]"] if job.grids else []
+        own = [override for override in each.overrides if override not in shared]
+        source = [f"(weights of {job.source})"] if job.source else []
+        print(f"{job.name:>4}", *grids, *own, *source)
+    common = [each for each in planned[0].overrides if each in shared and each != "~study"]
+    print(f"{len(planned)} jobs, all with: {' '.join(common) or 'the defaults'}")
+
+
 def start(context: HydraContext, master: DictConfig, arguments: list[str]) -> None:
-    """Every job's config is written first, so the folder can be resumed and reported from then on."""
+    """Every job's config is written first, so that the folder can be resumed and reported."""
     folder = Path(master.hydra.sweep.dir)
     storage.require_empty(folder, "hydra.sweep.dir")
     print("Checking every job's settings.", file=sys.stderr)
@@ -47,7 +61,7 @@ def start(context: HydraContext, master: DictConfig, arguments: list[str]) -> No
 
 
 def resume(context: HydraContext, master: DictConfig, arguments: list[str]) -> None:
-    """Run the jobs that have no metrics, from their saved configs. The launcher is the one named now."""
+    """Run the jobs that have no metrics, from their saved configs, under the launcher named now."""
     folder = Path(master.hydra.sweep.dir)
     manifest = read_manifest(folder)
     repeated = [each for each in manifest.arguments if override_key(each) not in PERSONAL]
@@ -55,7 +69,8 @@ def resume(context: HydraContext, master: DictConfig, arguments: list[str]) -> N
     for key in map(override_key, overrides):
         require(
             not changes_results(key),
-            f"{key} cannot be set on resuming a sweep. Start another; lowdiff-report joins several folders.",
+            f"{key} cannot be set on resuming a sweep. "
+            "Start another; lowdiff-report joins several folders.",
         )
     with storage.locked(folder):
         work: Work = []
@@ -82,14 +97,7 @@ def _run(
     context: HydraContext, master: DictConfig, manifest: Manifest, work: Work, worker: Worker
 ) -> None:
     folder = Path(master.hydra.sweep.dir)
-    again = ["lowdiff-train", f"resume={folder}", *(personal_overrides(work[0][1]) if work else [])]
-    again += [
-        each
-        for each in master.hydra.overrides.hydra
-        if each.startswith(("hydra/launcher", "hydra.launcher"))
-    ]
-    if config_dir := own_config_dir(master.hydra):
-        again += ["--config-dir", config_dir]
+    again = _resuming_command(master, work)
     print(f"Running {len(work)} of {len(manifest.jobs)} jobs in {folder}", file=sys.stderr)
     try:
         with _exit_on_sigterm():
@@ -103,19 +111,29 @@ def _run(
             results = read_results([folder])
             report = write_sweep_report(results, folder)
     except (KeyboardInterrupt, SystemExit):
-        print(f"The sweep stopped. Continue it with: {shlex.join(again)}", file=sys.stderr)
+        print(f"The sweep stopped. Continue it with: {again}", file=sys.stderr)
         raise
     print(briefing(results, report), flush=True)
     mirror(results, report, [each.logger for _, each, _ in work])
     if missing := len(results.jobs) - len(results.finished):
-        advice = f"If their settings were not the cause, try again with: {shlex.join(again)}"
+        advice = f"If their settings were not the cause, try again with: {again}"
         raise LowdiffError(f"{missing} of {len(results.jobs)} jobs failed. {advice}")
+
+
+def _resuming_command(master: DictConfig, work: Work) -> str:
+    words = ["lowdiff-train", f"resume={Path(master.hydra.sweep.dir)}"]
+    words += personal_overrides(work[0][1]) if work else []
+    launcher = ("hydra/launcher", "hydra.launcher")
+    words += [each for each in master.hydra.overrides.hydra if each.startswith(launcher)]
+    if config_dir := own_config_dir(master.hydra):
+        words += ["--config-dir", config_dir]
+    return shlex.join(words)
 
 
 def _batches(folder: Path, work: Work) -> Iterator[dict[Path, list[str]]]:
     """The jobs that train, then those that take their weights.
 
-    Each batch goes seed by seed, so that a part of it already shows the whole picture and the time left.
+    Each batch goes seed by seed, so that a part of it shows the whole picture and the time left.
     """
     for borrowing in (False, True):
         yield {

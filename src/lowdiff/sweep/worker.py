@@ -28,7 +28,7 @@ from lowdiff.sweep.job_config import (
 
 @dataclass(frozen=True)
 class Worker:
-    """The launcher's task. It leaves metrics.json or error.txt, and does nothing in a finished folder."""
+    """The launcher's task. It leaves metrics.json or error.txt, and skips a finished folder."""
 
     group: str
     resumed: bool  # the config then comes from the job's folder, with `overrides` on top
@@ -68,7 +68,7 @@ class Worker:
 
 @cache
 def _end_with_parent() -> None:
-    """A pool's worker would outlive a parent that is killed outright, and keep its folder locked."""
+    """A pool's worker would outlive a parent that is killed, and keep its folder locked."""
     if parent_process() is None:
         return
     parent = os.getppid()

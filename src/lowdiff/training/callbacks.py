@@ -20,7 +20,8 @@ from lowdiff.storage import FORMAT_VERSION, atomic, require_known_format
 from lowdiff.training.score_module import ScoreModule
 
 Observer = Callable[[Network, Tensor], dict[str, float]]
-"""Figures to log for a network and a basis. They are only logged: nothing in training reads them."""
+"""Results to log for a network and a basis. Nothing in lowdiff's training reads them."""
+Log = Callable[[dict[str, float]], None]
 
 
 @dataclass
@@ -32,22 +33,32 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
 
 
+def validation_steps(steps: int, checks: int) -> list[int]:
+    """After which steps to validate: steps (k / checks)^2, for k = 1, ..., checks."""
+    return sorted({math.ceil(steps * (k / checks) ** 2) for k in range(1, checks + 1)})
+
+
 class Validation(pl.Callback):
-    """Counts steps and time. At ever longer intervals it measures the EMA and offers it for keeping."""
+    """Measures a `ScoreModule`'s EMA at growing intervals, and has it keep the best. It needs this.
+
+    Each row of results goes to `progress.history`, the trainer's loggers and `callback_metrics`.
+
+    Args:
+        checks: How many times to measure.
+        observe: Adds to each row.
+        log: Is given each row.
+    """
 
     def __init__(
-        self,
-        progress: Progress,
-        checks: int,
-        observe: Observer,
-        log: Callable[[dict[str, float]], None],
+        self, checks: int, observe: Observer = lambda *_: {}, log: Log = lambda _: None
     ) -> None:
-        self.progress, self.checks, self.observe, self.record = progress, checks, observe, log
+        self.checks = checks
+        self.observe = observe
+        self.record = log  # Lightning sets a callback's `log`
+        self.progress = Progress()
 
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
-        self.due = {
-            math.ceil(module.task.steps * (k / self.checks) ** 2) for k in range(1, self.checks + 1)
-        }
+        self.due = set(validation_steps(module.task.steps, self.checks))
         self.clock = time.perf_counter()
         if not self.progress.step:
             module.begin()
@@ -55,12 +66,26 @@ class Validation(pl.Callback):
     def on_train_batch_end(
         self, trainer: pl.Trainer, module: Any, outputs: Any, step: int, index: int
     ) -> None:
-        self.progress.step = done = step + 1
-        if done in self.due:
-            self._check(module, done)
+        self.progress.step = step + 1
+        if self.progress.step in self.due:
+            self._check(trainer, module)
 
-    def _check(self, module: ScoreModule, done: int) -> None:
+    def on_train_end(self, trainer: pl.Trainer, module: Any) -> None:
+        """Training that was stopped early may end between two checks."""
+        if self.progress.step not in self.due:
+            self._check(trainer, module)
+
+    def _check(self, trainer: pl.Trainer, module: ScoreModule) -> None:
         network = module.candidate()
+        row = self._validate(module, network)
+        self.progress.seconds += time.perf_counter() - self.clock
+        row["seconds"] = self.progress.seconds
+        row |= self.observe(network.cpu(), module.basis.cpu())
+        self._publish(trainer, row)
+        self.clock = time.perf_counter()
+
+    def _validate(self, module: ScoreModule, network: Network) -> dict[str, float]:
+        done = self.progress.step
         row = {"step": done, "train_loss": module.recent_loss.item()}
         losses = module.validation_losses(network) if len(module.validation_rows) else None
         if losses is not None:
@@ -71,20 +96,33 @@ class Validation(pl.Callback):
                 f"Training diverged by step {done}: the loss is not finite. Lower trainer.lr."
             )
         module.keep(network, done, losses)
-        self.progress.seconds += time.perf_counter() - self.clock
-        row |= {"seconds": self.progress.seconds, **self.observe(network.cpu(), module.basis.cpu())}
+        return row
+
+    def _publish(self, trainer: pl.Trainer, row: dict[str, float]) -> None:
         self.progress.history.append(row)
         self.record(row)
-        self.clock = time.perf_counter()
+        trainer.callback_metrics.update({name: torch.tensor(x) for name, x in row.items()})
+        for logger in trainer.loggers:
+            logger.log_metrics(row, self.progress.step)
 
 
 class Checkpoints(pl.Callback):
-    """Saves all that the next step depends on: every few seconds, and when SIGTERM asks the run to stop."""
+    """Saves all that the next step depends on: every few seconds, and on SIGTERM.
+
+    Args:
+        path: The checkpoint. If it exists, training goes on from it.
+        progress: That of the `Validation`. It is saved and restored with the weights.
+        seconds: The time between checkpoints.
+        settings: All that decides the weights. A checkpoint made under others is refused.
+    """
 
     def __init__(
         self, path: Path, progress: Progress, seconds: float, settings: dict[str, Any]
     ) -> None:
-        self.path, self.progress, self.seconds, self.settings = path, progress, seconds, settings
+        self.path = path
+        self.progress = progress
+        self.seconds = seconds
+        self.settings = settings
         self.saved_at = time.monotonic()
         self.state = self._read() if path.exists() else None
         if self.state:
@@ -93,10 +131,12 @@ class Checkpoints(pl.Callback):
     def _read(self) -> dict[str, Any]:
         try:
             state = torch.load(self.path, map_location="cpu", weights_only=True)
-            version, settings = state["format_version"], dict(state["settings"])
+            version = state["format_version"]
+            settings = dict(state["settings"])
         except Exception as error:
             raise InputError(
-                f"{self.path} is cut off or is not a lowdiff checkpoint. Delete it to train from the start."
+                f"{self.path} is cut off or is not a lowdiff checkpoint. "
+                "Delete it to train from the start."
             ) from error
         require_known_format(version, self.path)
         require_same(settings, self.settings, str(self.path))
@@ -117,9 +157,7 @@ class Checkpoints(pl.Callback):
                 "module": module.state_dict(),
                 "optimizer": module.optimizer.state_dict(),
             }
-            content = (
-                BytesIO()
-            )  # torch would report a full disk as a RuntimeError about its archive
+            content = BytesIO()  # torch would report a full disk as an error of its archive
             torch.save(state, content)
             with atomic(self.path) as scratch:
                 scratch.write_bytes(content.getbuffer())

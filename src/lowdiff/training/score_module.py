@@ -6,6 +6,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
+from lowdiff.errors import require
 from lowdiff.linalg import by_blocks
 from lowdiff.losses import Examples, squared_errors
 from lowdiff.networks import Network
@@ -148,7 +149,7 @@ class ScoreModule(pl.LightningModule):
         """An optimiser step, at a rate that warms up and then falls linearly, and the EMA's."""
         rate = min((step + 1) / WARM_UP, 1 - (1 - FINAL_RATE) * step / self.task.steps)
         self.optimizer.param_groups[0]["lr"] = self.task.lr * rate
-        self.optimizer.step()
+        self.optimizers().step()  # type: ignore[union-attr]  # Lightning's wrapper counts steps
         self.optimizer.zero_grad()
         self.network.constrain()
         torch._foreach_lerp_(self.ema_weights, self.weights, 1 - (step / (step + 1)) ** EMA_POWER)
@@ -167,6 +168,7 @@ class ScoreModule(pl.LightningModule):
             network.calibrate(z, None if self.labels is None else self.labels[self.train_rows])
             network.constrain()
         self.variance.copy_(z.var(0, correction=0).mean())
+        require(self.variance.isfinite(), "The rows' variance overflows float32. Scale them down.")
         self.times.copy_(time_table(self.task.schedule, self.variance.item()))
 
     @torch.no_grad()

@@ -1,6 +1,6 @@
 """A variant of SOAP (Vyas et al. 2024, arXiv:2409.11321): Adam in Shampoo's eigenbases."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -39,8 +39,10 @@ class Soap(torch.optim.Optimizer):
         super().__init__([p for p in parameters if p.numel()], defaults)
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None) -> None:  # type: ignore[override]
         """Update each parameter that has a gradient. The gradients are left as they are."""
+        if closure:
+            closure()  # Lightning's, which calls `on_before_optimizer_step`
         for group in self.param_groups:
             for p in group["params"]:
                 if p.grad is not None:
