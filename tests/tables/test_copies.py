@@ -197,7 +197,9 @@ def test_a_workbook_keeps_its_types_in_parquet(tmp_path):
     rows = [["zip", "day", "ok", "n", "a", "b"], ["1234", day, True, 7, 1.5, None]]
     workbook(tmp_path / "in.xlsx", [*rows, ["501", None, None, None, 2.5, 1.5]])
     result = pq.read_table(fill(tmp_path / "in.xlsx", tmp_path / "out.parquet")).to_pylist()[0]
-    assert repr(result) == repr(dict(zip(rows[0], [*rows[1][:5], 0.5], strict=True)))
+    expected = dict(zip(rows[0], [*rows[1][:5], 0.5], strict=True))
+    assert list(result.items()) == list(expected.items())
+    assert all(isinstance(result[name], type(value)) for name, value in expected.items())
 
 
 def test_a_frames_text_is_no_formula_in_csv(tmp_path):
