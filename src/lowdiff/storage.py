@@ -151,7 +151,9 @@ def read_metric(folder: Path, objective: str) -> float:
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:
-    write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    """The format's version comes last, so that a file which is cut off lacks it."""
+    ordered = dict(sorted(config.items(), key=lambda item: item[0] == "format_version"))
+    write_text(folder / CONFIG, yaml.safe_dump(ordered, sort_keys=False, allow_unicode=True))
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -165,7 +167,8 @@ def read_config(folder: Path) -> dict[str, Any]:
         isinstance(config, dict) and "options" in config,
         f"{path} is not the config of a lowdiff run.",
     )
-    require_known_format(config.get("format_version"), path)
+    require("format_version" in config, f"{path} is cut off.")
+    require_known_format(config["format_version"], path)
     if isinstance(config["options"], dict):
         config["options"].setdefault("callbacks", "none")  # older folders lack this group
     return config
@@ -190,8 +193,12 @@ def write_history(folder: Path, history: list[dict[str, float]]) -> None:
 
 
 def read_history(folder: Path) -> list[dict[str, float]]:
-    with (folder / HISTORY).open(newline="") as file:
-        return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
+    path = folder / HISTORY
+    try:
+        rows = csv.DictReader(path.read_text().splitlines())
+        return [{key: float(value) for key, value in row.items()} for row in rows]
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is missing or cut off ({error}).") from error
 
 
 @contextmanager

@@ -136,8 +136,8 @@ def test_names_stay_text_in_the_report_and_in_samples(table, tmp_path):
     assert "<script>" not in (run / "report.html").read_text()
     sample.main([f"run={run}", "n=3", "y=a", f"out={tmp_path / 'a.csv'}"])
     sample.main([f"run={run}", "n=3", "y.kind=b", f"out={tmp_path / 'b.parquet'}"])
-    assert list(pd.read_csv(tmp_path / "a.csv")) == ["'=1+1", *NAMES[1:]]
-    assert list(pd.read_parquet(tmp_path / "b.parquet")) == NAMES
+    assert list(pd.read_csv(tmp_path / "a.csv")) == ["'=1+1", *NAMES[1:], "kind"]
+    assert list(pd.read_parquet(tmp_path / "b.parquet")) == [*NAMES, "kind"]
 
 
 def test_a_moved_run_on_a_file_is_evaluated_from_its_folder_alone(table, tmp_path):
