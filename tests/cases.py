@@ -1,4 +1,4 @@
-"""Small problems and models, and formulas in the ambient space that share no code with the package."""
+"""Small problems and models, and ambient-space formulas that share no code with the package."""
 
 import math
 import subprocess

@@ -60,7 +60,7 @@ def numbers(run):
 
 
 def plant(folder, jobs, study=None):
-    """A sweep of (settings, outcome) pairs. An outcome is a dict of metrics, an error's text, or None."""
+    """A sweep of (settings, outcome) pairs. An outcome is metrics, an error's text, or None."""
     for number, (settings, outcome) in enumerate(jobs):
         config = {
             "format_version": storage.FORMAT_VERSION,

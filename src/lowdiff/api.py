@@ -24,9 +24,14 @@ def fit(
 ) -> Model:
     """Fit a model to a table, as `lowdiff-train data=file` does.
 
+    It fits a column transform and a basis V, (D, d), and trains the network f in the score
+    `s(x, t) = (V f(V'x, t) - x) / h(t)` by denoising score matching (Chen et al. 2023,
+    arXiv:2302.07194). Bad input raises an `InputError`, and a model that fails its own check a
+    `FitError`.
+
     Args:
-        rows: An array, a tensor, a data frame or a file's path. NaN is a missing value.
-        overrides: Settings as on the command line, such as "model.latent_dim=8".
+        rows: An array (n, ...), a tensor, a data frame or a file's path. NaN is a missing value.
+        overrides: Settings as on the command line, such as `"model.latent_dim=8"`.
         y: Labels to condition on: one for each row, a dict or data frame of such columns, or the
             name of a column.
         seed: Of all that is random. By default the config's, which is 0.
@@ -34,7 +39,7 @@ def fit(
             is written.
         config_dir: A folder of your own config options.
         progress: Whether to show a progress bar, and to say what was left out and chosen.
-        settings: Any key of the config, as a value, such as trainer={"max_steps": 500}.
+        settings: Any key of the config, as a value, such as `trainer={"max_steps": 500}`.
     """
     from lowdiff.config import settings_of
     from lowdiff.config.composition import as_overrides
@@ -71,9 +76,9 @@ def load(
 
     Args:
         run_dir: The folder of a run, or of `Model.save`.
-        overrides: Settings of sampling, such as "sampler=euler". Only these need Hydra.
+        overrides: Settings of sampling, such as `"sampler=euler"`. Only these need Hydra.
         config_dir: The folder of your own options, if the run used any.
-        settings: The same as values, such as schedule={"eta": 0.01}.
+        settings: The same as values, such as `schedule={"eta": 0.01}`.
     """
     if not overrides and not settings:
         return Model.load(run_dir, config_dir)
@@ -96,19 +101,22 @@ def problem(
     config_dir: str | Path | None = None,
     **settings: Any,
 ) -> Problem:
-    """A synthetic problem, x = Az + noise_std e. What is not given has the default of a run.
+    """A synthetic problem, `x = Az + noise_std e`, whose exact score is known.
+
+    A, (D, d), has orthonormal columns, and e is standard normal. With no noise this is
+    Assumption 1 in Chen et al. 2023, arXiv:2302.07194. What is not given has a run's default.
 
     Args:
-        overrides: Settings as on the command line, such as "latent.modes=5".
-        latent: The law of z, such as "ring".
+        overrides: Settings as on the command line, such as `"latent.modes=5"`.
+        latent: The law of z, such as `"ring"`.
         n: The number of rows.
-        ambient_dim: D.
-        latent_dim: d.
+        ambient_dim: D, the number of columns.
+        latent_dim: d, the dimension of the subspace.
         noise_std: Of the noise in every column.
         t0, T: The times over which the score error is averaged.
         seed: Of the subspace, the latent and the rows.
         config_dir: A folder with latents of your own.
-        settings: Other keys of the latent or the schedule, such as schedule="theory".
+        settings: Other keys of the latent or the schedule, such as `schedule="theory"`.
     """
     from lowdiff.config import settings_of
     from lowdiff.config.composition import as_overrides
@@ -130,10 +138,8 @@ def problem(
     overrides = (*overrides, *as_overrides(values | settings))
     names = ", ".join(key.rpartition(".")[2] for key in given)
     for key in map(override_key, overrides):
-        require(
-            under(key, "schedule", *given),
-            f"{key} is not a setting of a problem. These are: {names}.",
-        )
+        known = under(key, "schedule", *given)
+        require(known, f"{key} is not a setting of a problem. These are: {names}.")
     chosen = settings_of(overrides, config_dir)
     source = source_of(chosen)
     assert source.truth

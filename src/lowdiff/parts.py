@@ -1,4 +1,4 @@
-"""A part of a run that a config names: a class or function, with its values. This needs no Hydra."""
+"""A part that a config names: a class or function, with its values. This needs no Hydra."""
 
 import inspect
 import re
@@ -107,9 +107,8 @@ def named(key: str) -> Iterator[None]:
         alike = [e for e in error.errors() if e["loc"][: len(path)] == first["loc"][: len(path)]]
         reasons = dict.fromkeys(each["msg"].removeprefix("Input should be ") for each in alike)
         reason = " or ".join(reasons)
-        raise InputError(
-            f"{name}={first['input']!r} is not valid: it should be {reason}."
-        ) from None
+        message = f"{name}={first['input']!r} is not valid: it should be {reason}."
+        raise InputError(message) from None
 
 
 def use_config_dir(config_dir: str | Path) -> Path:

@@ -29,7 +29,7 @@ def hydra_may_change_these(monkeypatch):
 
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
-    """A conditional run on a file with an awkward path and awkward names, moved away from its data."""
+    """A conditional run on a file with an awkward path and names, moved away from its data."""
     folder = tmp_path_factory.mktemp("table") / "données, a=b"
     folder.mkdir()
     frame = pd.DataFrame(low_rank(200, 6, 2), columns=NAMES).assign(

@@ -41,7 +41,7 @@ def fit(rows, *overrides, **options):
 
 
 def table(kinds, n, seed):
-    """These columns beside eight plain ones, all following two factors. The seed draws the rows alone."""
+    """These columns and eight plain ones, all following two factors. The seed draws only rows."""
     loadings = np.random.default_rng(0).normal(size=(2, len(kinds) + 8))
     rng = np.random.default_rng(seed)
     v = 0.9 * rng.normal(size=(n, 2)) @ (loadings / np.linalg.norm(loadings, axis=0))

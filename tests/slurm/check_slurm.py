@@ -1,4 +1,4 @@
-"""A sweep on a real one-node Slurm. scripts/test-slurm runs this, as root in a network namespace of its own."""
+"""A sweep on a real one-node Slurm. scripts/test-slurm runs it, as root in a network namespace."""
 
 import os
 import socket

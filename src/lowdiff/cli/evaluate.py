@@ -19,9 +19,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     with command("lowdiff-evaluate"):
         arguments = Arguments(__doc__, argv)
         run = Path(arguments.text("run", "outputs/my-run"))
-        out = Path(
-            arguments.text("out") or run / "evaluations" / f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}"
-        )
+        now = f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}"
+        out = Path(arguments.text("out") or run / "evaluations" / now)
         from lowdiff.run.job import reevaluate
 
         settings = reevaluate(run, out, arguments.overrides, arguments.config_dir)

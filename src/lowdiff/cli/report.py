@@ -2,7 +2,7 @@
 
   lowdiff-report DIR                      in that folder
   lowdiff-report DIR1 DIR2 out=FOLDER     several sweeps, or single runs, as one
-  lowdiff-report DIR experiment=NAME      with the figures and findings that the study's file has now
+  lowdiff-report DIR experiment=NAME      with the study's present figures and findings
 
 For several folders, out is outputs/DATE/TIME-report unless given.
 """
@@ -28,11 +28,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         from lowdiff.sweep.analysis.results import read_results
         from lowdiff.sweep.study import read_study
 
-        study = (
-            compose([f"experiment={experiment}"], arguments.config_dir).get("study")
-            if experiment
-            else None
-        )
+        study = None
+        if experiment:
+            study = compose([f"experiment={experiment}"], arguments.config_dir).get("study")
         results = read_results(folders, read_study(study) if study else None)
         if out is None and len(folders) == 1 and not (folders[0] / storage.CONFIG).exists():
             folder = folders[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from torch import Tensor
 
-from lowdiff.errors import require
+from lowdiff.errors import InputError
 from lowdiff.preprocessing.codes import Codes, wild_values
 from lowdiff.tables import Layout, is_missing
 from lowdiff.tables.cells import listing
@@ -25,20 +25,18 @@ class Dataset:
     codes: Codes = field(default_factory=lambda: Codes.of([], {}))
 
     def without_codes(self, named: list[float], guess: bool) -> "Dataset":
-        """With the codes for missing values and, if `guess`, each column's wild values. The notes name them."""
+        """With the codes for missing values and, if `guess`, each column's wild values."""
         rows = Codes.of(named, {}).hide(self.rows)
-        columns = (
-            (x for block in rows.T.split(32) for x in block.contiguous().numpy()) if guess else ()
-        )
+        blocks = rows.T.split(32) if guess else ()
+        columns = (x for block in blocks for x in block.contiguous().numpy())
         found = {j: values for j, x in enumerate(columns) if len(values := wild_values(x))}
         notes = [*self.notes]
         if named:
             count = int(rows.isnan().sum() - self.rows.isnan().sum())
             notes.append(f"Took {count:,} cells with a code of data.missing as missing.")
             for j in rows.isnan().all(0).nonzero()[:, 0].tolist():
-                require(
-                    False,
-                    f"Column {self.layout.label(j)} holds only codes. Put it in data.exclude.",
+                raise InputError(
+                    f"Column {self.layout.label(j)} holds only codes. Put it in data.exclude."
                 )
         cells = [
             f"{value:.12g} in column {self.layout.label(j)} ({int((rows[:, j] == value).sum())}x)"
@@ -48,12 +46,14 @@ class Dataset:
         for name, labels in self.labels.items():
             if count := int(is_missing(labels).sum()):
                 notes.append(
-                    f"The label {name} is missing in {count:,} rows, which is taken as a label of its own."
+                    f"The label {name} is missing in {count:,} rows, "
+                    "which is taken as a label of its own."
                 )
         if cells:
             notes.append(
-                f"Took values that are cut off from the rest of their column as missing: {listing(cells)}. "
-                "data.missing names such codes, and data.wild=keep keeps the values."
+                "Took values that are cut off from the rest of their column as missing: "
+                f"{listing(cells)}. data.missing names such codes, "
+                "and data.wild=keep keeps the values."
             )
         return replace(self, notes=notes, codes=Codes.of(named, found))
 

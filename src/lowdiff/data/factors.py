@@ -10,7 +10,7 @@ from lowdiff.tables import Layout
 
 
 class FactorModel(Source):
-    """x = BF + e, where each column has its own noise. They are fitted as a user's table would be."""
+    """x = BF + e, where each column has its own noise. It is fitted as a user's table would be."""
 
     def __init__(self, n: int, columns: int, factors: int, normalize: bool, seed: int) -> None:
         require(

@@ -93,9 +93,8 @@ class File(Source):
         self.source, self.y, self.normalize = path if rows is None else rows, y or {}, normalize
         self.condition, self.classes, self.group = _listed(condition), classes, group
         self.hold_out = hold_out if group is None else "group"
-        self.missing = (
-            missing if isinstance(missing, list) else [] if missing is None else [missing]
-        )
+        missing = [] if missing is None else missing
+        self.missing = missing if isinstance(missing, list) else [missing]
         self.wild = wild
         self.reading = {
             "columns": columns,
@@ -136,7 +135,8 @@ class Digits(Source):
     def __init__(
         self, normalize: bool, condition: Literal["digit"] | list[Literal["digit"]] | None
     ) -> None:
-        self.normalize, self.condition = normalize, condition
+        self.normalize = normalize
+        self.condition = condition
 
     def load(self) -> Dataset:
         from sklearn.datasets import load_digits

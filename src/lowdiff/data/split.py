@@ -47,7 +47,7 @@ def originals(rows: Tensor) -> Tensor:
 
 
 def _surprise(column: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Minus the log of each cell's probability: its share if it is common, else that of a grid cell."""
+    """Minus the log of each cell's probability: its share if it is common, else a grid cell's."""
     if np.isnan(column).all():
         return np.zeros(len(cells))
     support = Support.of(column)

@@ -1,7 +1,8 @@
-"""Questions to a score, on top of the samplers' one loop. All of the work is in the latent space.
+"""Inference with a score, on top of the samplers' one loop. All the work is in the latent space.
 
-observations   what hidden cells or linear measurements say about the latent
-posterior      draws of the latent given that
+gaussian       a Gaussian of low rank, and its posterior given cells that lie in intervals
+observations   what observed cells or linear measurements say about the latent
+smc            draws of the latent given that, by twisted sequential Monte Carlo
 guidance       a denoiser that leans towards a reward
 likelihood     the log density, by the probability-flow ODE
 """

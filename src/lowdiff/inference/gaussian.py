@@ -1,7 +1,8 @@
-"""A Gaussian of low rank plus diagonal noise, and its posterior given cells that are known to lie in intervals.
+"""A Gaussian of low rank plus diagonal noise, and its posterior given cells in intervals.
 
-An exact value, a rounded one, a value on a bound and a missing one are all intervals. Expectation propagation
-(Minka 2001, arXiv:1301.2294) puts a Gaussian site in the place of each, and the rest is linear algebra.
+An exact value, a rounded one, a value on a bound and a missing one are all intervals. Expectation
+propagation (Minka 2001, arXiv:1301.2294) puts a Gaussian site in the place of each, and the rest is
+linear algebra.
 """
 
 import math
@@ -18,16 +19,16 @@ from lowdiff.linalg import row_blocks
 from lowdiff.process import normal_like
 
 LEAST_VARIANCE = 1e-12
-"""As a share of the leading variance: float64 can still factor a matrix whose eigenvalues span this range."""
+"""As a share of the leading variance: float64 can still factor a matrix of this condition."""
 NARROW = 0.25
-"""An interval whose squared width is below this share of the cell's variance acts as a point, to 2%."""
+"""An interval whose squared width is below this share of its variance acts as a point, to 2%."""
 EP_ROUNDS = 10
 EP_STEP = 0.6
 LOG_2PI = math.log(2 * math.pi)
 
 
 class Cells(NamedTuple):
-    """The interval of each cell, (rows, m) each. The ends are equal for an exact value, and infinite if missing."""
+    """Each cell's interval, (rows, m). The ends are equal if it is exact, infinite if missing."""
 
     low: Tensor
     high: Tensor
@@ -58,9 +59,8 @@ class Gaussian:
     @cached_property
     def conditional_variances(self) -> Tensor:
         """Of each column given all the others, (m,)."""
-        axes, singular, _ = torch.linalg.svd(
-            self.loadings / self.noise.sqrt()[:, None], full_matrices=False
-        )
+        white = self.loadings / self.noise.sqrt()[:, None]
+        axes, singular, _ = torch.linalg.svd(white, full_matrices=False)
         outside = (1 - axes.square().sum(1)).clamp_min(0)
         return self.noise / (outside + axes.square() @ (1 / (1 + singular**2)))
 
@@ -84,7 +84,7 @@ class Gaussian:
 
 
 class Posterior:
-    """The Gaussian given values = y + N(0, variances), both (rows, m). An infinite variance hides a cell."""
+    """The Gaussian given values = y + N(0, variances), both (rows, m). Infinity hides a cell."""
 
     def __init__(self, prior: Gaussian, values: Tensor, variances: Tensor) -> None:
         W = prior.loadings
@@ -104,9 +104,8 @@ class Posterior:
         """E[c] (rows, count, k), had the values been the mean plus r (rows or 1, count, m)."""
         W, weights = self.prior.loadings, self.weights[:, None]
         c = (weights * r) @ W @ self.whitener.mT @ self.whitener
-        if (
-            self.ill_conditioned
-        ):  # one step of iterative refinement wins back the digits that squaring W lost
+        if self.ill_conditioned:
+            # One step of iterative refinement wins back the digits that squaring W lost.
             c = c + ((weights * (r - c @ W.T)) @ W - c) @ self.whitener.mT @ self.whitener
         return c
 
@@ -120,7 +119,7 @@ class Posterior:
         return self.prior.mean + self.explained(self.offsets[:, None])[:, 0]
 
     def unexplained(self, r: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """What the values leave open of deviations r. With a generator, prior draws become posterior ones."""
+        """What the values leave open of deviations r. With a generator, as a posterior draw."""
         if generator is None:
             return r - self.explained(r)
         error = self.variances.sqrt().nan_to_num(posinf=0)[:, None] * normal_like(r, generator)
@@ -132,9 +131,8 @@ class Posterior:
         c = self.factors(self.offsets[:, None])[:, 0]
         misfit = self.weights * (self.offsets - c @ self.prior.loadings.T).square()
         cells = torch.where(self.weights > 0, self.weights.log() - LOG_2PI - misfit, 0)
-        return (cells.sum(1) - c.square().sum(1)) / 2 + self.whitener.diagonal(0, -2, -1).log().sum(
-            -1
-        )
+        log_det = self.whitener.diagonal(0, -2, -1).log().sum(-1)
+        return (cells.sum(1) - c.square().sum(1)) / 2 + log_det
 
     def cavities(self) -> tuple[Tensor, Tensor]:
         """The mean and variance of each cell given the row's other cells, (rows, m) each."""
@@ -147,7 +145,7 @@ class Posterior:
 
 
 def condition(prior: Gaussian, cells: Cells) -> tuple[Posterior, Tensor]:
-    """The posterior given the cells, and the log of their probability, a density in the exact ones, (rows,)."""
+    """The posterior given the cells, and their log probability (rows,), a density in exact ones."""
     width = cells.high - cells.low
     narrow = width.square() <= NARROW * prior.conditional_variances
     wide = ~narrow & ~cells.missing
@@ -156,13 +154,13 @@ def condition(prior: Gaussian, cells: Cells) -> tuple[Posterior, Tensor]:
     log_factors = torch.where(narrow & (width > 0), width.log(), 0)
     if wide.any():
         low, high = cells.low[wide], cells.high[wide]
-        mean, variance = prior.mean.expand_as(values)[wide], prior.variances.expand_as(values)[wide]
+        mean = prior.mean.expand_as(values)[wide]
+        variance = prior.variances.expand_as(values)[wide]
         precision, shift = _site(mean, variance, low, high)
         for _ in range(EP_ROUNDS):
             values[wide], variances[wide] = shift / precision, 1 / precision
-            mean, variance = (
-                x.expand_as(values)[wide] for x in Posterior(prior, values, variances).cavities()
-            )
+            cavities = Posterior(prior, values, variances).cavities()
+            mean, variance = (x.expand_as(values)[wide] for x in cavities)
             target = _site(mean, variance, low, high)
             precision, shift = precision.lerp(target[0], EP_STEP), shift.lerp(target[1], EP_STEP)
         total = variance + variances[wide]
@@ -173,15 +171,14 @@ def condition(prior: Gaussian, cells: Cells) -> tuple[Posterior, Tensor]:
 
 
 def _site(mean: Tensor, variance: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-    """The precision and precision times value of the site that gives N(mean, variance) its truncated moments."""
+    """The site that gives N(mean, variance) its truncated moments: precision, precision * value."""
     a, b, sign = _lower_tail(mean, variance, low, high)
     log_total = log_mass(mean, variance, low, high)
     at_a, at_b = (torch.exp(-(x.square() + LOG_2PI) / 2 - log_total) for x in (a, b))
     first = torch.minimum(torch.maximum(at_a - at_b, a), b)
     second = 1 + (a * at_a).nan_to_num() - (b * at_b).nan_to_num() - first.square()
-    most = torch.minimum(
-        (b - a).square() / 12, 1 / b.clamp_max(-1).square()
-    )  # far out, `second` is all rounding
+    # Far out, `second` is all rounding.
+    most = torch.minimum((b - a).square() / 12, 1 / b.clamp_max(-1).square())
     second = second.clamp(most / 10, most).clamp_max(1 - 1e-9)
     precision = (1 / second - 1) / variance
     return precision, precision * mean + sign * first / (second * variance.sqrt())
@@ -190,14 +187,14 @@ def _site(mean: Tensor, variance: Tensor, low: Tensor, high: Tensor) -> tuple[Te
 def _lower_tail(
     mean: Tensor, variance: Tensor, low: Tensor, high: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The standardised interval, mirrored where it lies above the mean, and -1 there. Phi is accurate below 0."""
+    """The standardised interval, and -1 where it was mirrored to below 0, where Phi is accurate."""
     a, b = (low - mean) / variance.sqrt(), (high - mean) / variance.sqrt()
     mirrored = a > -b
     return torch.where(mirrored, -b, a), torch.where(mirrored, -a, b), 1 - 2 * mirrored.to(a.dtype)
 
 
 def log_mass(mean: Tensor, variance: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """log P(low < y < high) for y ~ N(mean, variance), or the log density where the ends are equal."""
+    """log P(low < y < high) for y ~ N(mean, variance), or the log density if the ends are equal."""
     a, b, _ = _lower_tail(mean, variance, low, high)
     upper = log_ndtr(b)
     mass = upper + torch.log(-torch.expm1(log_ndtr(a) - upper))

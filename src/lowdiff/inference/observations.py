@@ -1,8 +1,8 @@
 """What cells or measurements say about the latent, and the way from a latent back to a whole row.
 
-The model differs from the Gaussian with its moments only in the law of the latent z. So an observation is first
-applied to that Gaussian. The ratio of its posterior for z to its prior is the likelihood of z, and its law of the
-row given z is the model's own.
+The model differs from the Gaussian with its moments only in the law of the latent z. So an
+observation is first applied to that Gaussian. The ratio of its posterior for z to its prior is the
+likelihood of z, and its law of the row given z is the model's own.
 """
 
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from lowdiff.process import Schedule, alpha, h, normal_like
 from lowdiff.score import Score
 
 RESOLVED = 1e-7
-"""The least share of a latent coordinate's variance that an observation is taken to leave, or to remove."""
+"""The least share of a latent coordinate's variance that an observation leaves, or removes."""
 FAR = 10.0
-"""A cell this many standard deviations out is no draw of the model, and says nothing about its row."""
+"""A cell this many standard deviations out is no draw of the model, so it is passed over."""
 EXTRA_NOISE = torch.logspace(-9, 0, 10, dtype=torch.float64)
 EXTRA_NOISE_ODDS = 5.0
 """The prior log odds against each level of extra noise, if one row in fifteen has any."""
@@ -44,16 +44,15 @@ class Reference:
 
     @classmethod
     def of(cls, score: Score, spread: Tensor, schedule: Schedule, noise: float) -> "Reference":
-        """The latent is taken at t0. `noise` is the variance off the basis and the remainder's axes."""
+        """With the latent at t0. `noise` is the variance off the basis and the remainder's axes."""
         t0 = torch.tensor(schedule.t0, dtype=torch.float64)
         covariance = alpha(t0) ** 2 * score.covariance + h(t0) * torch.eye(len(spread))
         variances, turn = torch.linalg.eigh(spread[:, None] * covariance * spread)
         axes = torch.cat([score.basis @ turn, score.axes[:, len(spread) :]], 1)
         if score.remainder:
             variances = torch.cat([variances, score.remainder.variances])
-        if len(variances) == len(
-            axes
-        ):  # no direction is left, and the more noise, the better conditioned
+        if len(variances) == len(axes):
+            # No direction is left, and the more noise, the better conditioned.
             noise = variances.min().item()
         noise = max(noise, LEAST_VARIANCE * variances.max().item())
         mean = score.basis @ (alpha(t0) * score.mean * spread)
@@ -64,9 +63,8 @@ class Reference:
     def latent(self) -> torch.distributions.MultivariateNormal:
         covariance = self.gaussian.times_covariance(self.encoder.T) @ self.encoder
         root = torch.linalg.cholesky(covariance)
-        return torch.distributions.MultivariateNormal(
-            self.gaussian.mean @ self.encoder, scale_tril=root
-        )
+        mean = self.gaussian.mean @ self.encoder
+        return torch.distributions.MultivariateNormal(mean, scale_tril=root)
 
     @cached_property
     def whitener(self) -> Tensor:
@@ -74,7 +72,10 @@ class Reference:
 
 
 class LatentPosterior:
-    """The reference's posterior for z. Along `axes` (rows, d, d), it keeps the `shares` (rows, d) of its variance."""
+    """The reference's posterior for z, which keeps `shares` of its variance along `axes`.
+
+    They are (rows, d) and (rows, d, d).
+    """
 
     def __init__(self, reference: Reference, observation: Observation) -> None:
         self.reference = reference
@@ -91,10 +92,8 @@ class LatentPosterior:
     @cached_property
     def evidence(self) -> Evidence:
         F = self.axes * (1 / self.shares - 1).sqrt()[:, None]
-        return Evidence(
-            F,
-            self.reference.latent.mean @ F + self.shift / (self.shares * (1 - self.shares)).sqrt(),
-        )
+        pull = self.shift / (self.shares * (1 - self.shares)).sqrt()
+        return Evidence(F, self.reference.latent.mean @ F + pull)
 
     @property
     def log_normalizer(self) -> Tensor:
@@ -115,22 +114,19 @@ class LatentPosterior:
     def rows(self, z: Tensor, generator: torch.Generator) -> Tensor:
         """Rows y (rows, draws, m) that have the latents z (rows, draws, d), by Matheron's rule."""
         y = self.gaussian_rows(z.shape[1], generator)
-        return (
-            y + ((z - y @ self.reference.encoder) @ self.axes / self.shares[:, None]) @ self.cross
-        )
+        miss = z - y @ self.reference.encoder
+        return y + (miss @ self.axes / self.shares[:, None]) @ self.cross
 
 
 def robustly_given(prior: Gaussian, cells: Cells) -> Posterior:
     """The posterior given rows that need not be as clean as the training rows.
 
-    A few cells that are far out are passed over. And a row that is rounded, or noisier, lies far out along the
-    smallest components, which would throw its missing cells far off. So each row gets the extra noise, mostly
-    none, that is most probable given its cells.
+    A few cells that are far out are passed over. And a row that is rounded, or noisier, lies far
+    out along the smallest components, which would throw its missing cells far off. So each row gets
+    the extra noise, mostly none, that is most probable given its cells.
     """
-    far = (
-        torch.maximum(cells.low - prior.mean, prior.mean - cells.high)
-        > FAR * prior.variances.sqrt()
-    )
+    distance = torch.maximum(cells.low - prior.mean, prior.mean - cells.high)
+    far = distance > FAR * prior.variances.sqrt()
     far &= far.sum(1, keepdim=True) <= (~cells.missing).sum(1, keepdim=True) / 2
     posterior = condition(prior, cells.hide(far))[0]
     values, variances = posterior.values, posterior.variances
@@ -146,7 +142,7 @@ def robustly_given(prior: Gaussian, cells: Cells) -> Posterior:
 
 
 class Measured:
-    """The Gaussian given values (rows, q) = matrix @ y + N(0, noise). Both matrices may differ by row."""
+    """The Gaussian given values (rows, q) = matrix @ y + N(0, noise). Each may differ by row."""
 
     def __init__(self, prior: Gaussian, matrix: Tensor, values: Tensor, noise: Tensor) -> None:
         self.prior = prior
@@ -162,9 +158,8 @@ class Measured:
 
     @property
     def variances(self) -> Tensor:
-        return (
-            (self.prior.variances - self.white.square().sum(-2)).clamp_min(0).expand_as(self.mean)
-        )
+        explained = self.white.square().sum(-2)
+        return (self.prior.variances - explained).clamp_min(0).expand_as(self.mean)
 
     def unexplained(self, r: Tensor, generator: torch.Generator | None = None) -> Tensor:
         seen = r @ self.matrix.mT

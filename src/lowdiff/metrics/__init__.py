@@ -1,4 +1,10 @@
-"""Metrics are plain functions from a `Case` to named values. Numbers go to metrics.json, lists to curves.json."""
+"""Metrics are functions from a `Case` to named values: numbers for metrics.json, lists for curves.
+
+With a truth:    score, subspace, decomposition, distances, closed_form, constants, construction
+                 and published; `problem` offers the first two to a notebook
+With rows only:  diagnostics (samples), held_out (imputation and likelihood) and self_check
+Beside them:     baselines and plain_gaussian, the classical fits
+"""
 
 from lowdiff.metrics.case import Case, Skipped, Values
 

@@ -70,11 +70,10 @@ def classical_fits(z: Tensor, seed: int) -> dict[str, GaussianMixture]:
     covariances[:, :k, :k] = torch.from_numpy(best.covariances_)
     own, turned = torch.linalg.eigh(root @ covariances @ root.T)
     means = mean + torch.from_numpy(best.means_) @ root[:, :k].T
+    weights = torch.from_numpy(best.weights_)
     return {
         "gaussian": GaussianMixture(mean[None], variances[None], axes[None]),
-        "mixture": GaussianMixture(
-            means, own.clamp_min(1e-30), turned, torch.from_numpy(best.weights_)
-        ),
+        "mixture": GaussianMixture(means, own.clamp_min(1e-30), turned, weights),
     }
 
 

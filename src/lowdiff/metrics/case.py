@@ -25,7 +25,7 @@ SmallCount = Annotated[int, Interval(ge=2, le=10_000)]  # for what costs its squ
 
 
 class Skipped(Exception):
-    """A metric cannot be had for this case. The run gives the reason and goes on."""
+    """A metric raises this where it cannot be had. The run gives the reason and goes on."""
 
 
 def skip_above(case: "Case", most: int) -> None:
@@ -36,23 +36,36 @@ def skip_above(case: "Case", most: int) -> None:
 
 @dataclass(frozen=True)
 class Case:
-    """A model and what it can be held against."""
+    """What a metric is given: a model, and what it can be held against.
+
+    A metric is a function of a `Case` and of the values in its YAML file. It returns a dict, whose
+    numbers go to metrics.json and whose lists go to curves.json.
+
+    Args:
+        model: The fitted model.
+        seed: The run's seed, from which `stream` derives.
+        truth: The true basis, latent and score of synthetic data. A file has None.
+        reference: It gives `rows`, and is called only if a metric asks for them.
+        source: Where the data came from.
+    """
 
     model: Model
     seed: int
     truth: Truth | None
-    reference: Callable[[], dict[str, Tensor]]  # gives `rows`; called only if a metric asks
+    reference: Callable[[], dict[str, Tensor]]
     source: Source | None = None
-    _batches: list[Tensor] = field(
-        default_factory=list, init=False
-    )  # of latents, shared between metrics
+    _batches: list[Tensor] = field(default_factory=list, init=False)  # latents that metrics share
 
     def stream(self, name: str) -> torch.Generator:
+        """A generator that depends only on the seed and this name."""
         return stream(self.seed, "evaluation", name)
 
     @cached_property
     def rows(self) -> dict[str, Tensor]:
-        """`train` and `held` rows (b, D), with NaN for missing values; their `_labels`; a table's `train_latents`."""
+        """The `train` and `held` (validation) rows, (b, D), with NaN for missing values.
+
+        Labels are under `train_labels` and `held_labels`, and a table has `train_latents`.
+        """
         return self.reference()
 
     @cached_property
@@ -62,12 +75,11 @@ class Case:
 
     @cached_property
     def train_latents(self) -> Tensor:
+        """The latents of the training rows, (b, d)."""
         if "train_latents" in self.rows:
             return self.rows["train_latents"].double()
-        return (
-            self.model.transform.uncalibrated().points(self.rows["train"].double())
-            @ self.model.reference.encoder
-        )
+        y = self.model.transform.uncalibrated().points(self.rows["train"].double())
+        return y @ self.model.reference.encoder
 
     @cached_property
     def plain(self) -> PlainGaussian:
@@ -79,10 +91,9 @@ class Case:
         return self.model.sample(n, derive(self.seed, "evaluation")).flatten(1).double()
 
     def aligned_latents(self, n: int) -> Tensor:
-        """Theorem 3's U'V'x for generated x, (n, d), where U is the orthogonal polar factor of V'A."""
+        """Theorem 3's `U'V'x` for n generated rows, (n, d). U is the polar factor of `V'A`."""
         assert self.truth
         draws = self.model.draws(n + -n % BATCH, derive(self.seed, "evaluation"))
         self._batches.extend(map(draws.latents, range(len(self._batches), draws.batches)))
-        return torch.cat(self._batches)[:n].double() @ polar(
-            self.model.form.basis.T @ self.truth.basis
-        )
+        U = polar(self.model.form.basis.T @ self.truth.basis)
+        return torch.cat(self._batches)[:n].double() @ U

@@ -11,8 +11,9 @@ from lowdiff.rng import derive
 
 
 def lipschitz(case: Case, draws: Count) -> Values:
-    """The largest slopes of f in z and in t over diffused latents, and bounds that hold everywhere."""
-    model, d = case.model, len(case.model.form.mean)
+    """The largest norms of f's Jacobians in z and t at diffused latents, and global bounds."""
+    model = case.model
+    d = len(model.form.mean)
     skip_above(case, 256)  # a Jacobian takes d backward passes
     n = max(32, min(draws, 4 * draws // d))
     drawn = model.draws(min(n, 512), derive(case.seed, "lipschitz"))
@@ -36,10 +37,8 @@ def lipschitz(case: Case, draws: Count) -> Values:
 def paper_constants(case: Case) -> Values:
     """c0, beta and tau, and which of the assumptions hold, as 1 or 0."""
     assert case.truth
-    truth, n = case.truth, sum(case.model.record.facts["rows"].values())
+    truth = case.truth
+    n = sum(case.model.record.facts["rows"].values())
     holds = {1: truth.noise_std == 0, 2: truth.latent.assumption_2, 3: truth.latent.assumption_3}
     values = truth.constants(case.model.schedule, theory.epsilon(n, truth.latent.dim))
-    values |= {
-        f"assumption_{number}": int(value) for number, value in holds.items() if value is not None
-    }
-    return values
+    return values | {f"assumption_{k}": int(x) for k, x in holds.items() if x is not None}

@@ -1,4 +1,4 @@
-"""Evidence that needs no truth: samples held against the held-out rows."""
+"""Diagnostics that need no truth: samples held against the held-out rows."""
 
 import math
 
@@ -18,89 +18,88 @@ NEIGHBOURS = 24
 
 
 def accuracy(train: Tensor, held: Tensor, drawn: Tensor, seed: int) -> float:
-    """Boosted trees learn to tell training rows from as many drawn rows. This is their balanced accuracy on
-    the held-out rows and on the rest of the drawn ones."""
+    """The balanced accuracy of boosted trees on the held-out rows and on unseen drawn ones.
+
+    They learn to tell the training rows from as many drawn rows.
+    """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    n, leaf = len(train), max(2, min(20, len(train) // 8))
+    n = len(train)
     trees = HistGradientBoostingClassifier(
         max_iter=60,
         max_depth=5,
         max_bins=63,
-        min_samples_leaf=leaf,
+        min_samples_leaf=max(2, min(20, n // 8)),
         early_stopping=False,
         random_state=seed,
     ).fit(torch.cat([train, drawn[:n]]).numpy(), np.repeat([0, 1], n))
-    return (
-        float(1 - trees.predict(held.numpy()).mean() + trees.predict(drawn[n:].numpy()).mean()) / 2
-    )
+    false_alarms = trees.predict(held.numpy()).mean()
+    hits = trees.predict(drawn[n:].numpy()).mean()
+    return float(1 - false_alarms + hits) / 2
 
 
 def two_sample(case: Case) -> Values:
-    """A classifier's accuracy on held-out rows and samples, on 32 principal coordinates of the scaled columns.
+    """A classifier's accuracy on held-out rows and samples, on 32 principal coordinates.
 
-    0.5 is ideal. Beside the model stand the classical fits, and the floor: a part of the training rows in the
-    samples' place. Where the table has missing values, samples lose the same cells, and a Gaussian fills both.
+    0.5 is ideal. Beside the model stand the classical fits, and the finite-sample baseline: a part
+    of the training rows in the samples' place. Where the table has missing values, samples lose the
+    same cells, and a Gaussian fills both.
     """
-    plain, generator, seed = case.plain, case.stream("two_sample"), derive(case.seed, "classifier")
+    plain = case.plain
+    generator = case.stream("two_sample")
     train, held = (plain.standard(case.rows[name]) for name in ("train", "held"))
     if min(len(held), len(train)) < FEWEST_HELD_OUT:
         raise Skipped(f"it needs {FEWEST_HELD_OUT} held-out rows")
-    missing, unseen = train.isnan(), min(1024, max(256, block_rows(train.shape[1])))
+    unseen = min(1024, max(256, block_rows(train.shape[1])))
+    count = len(train) + unseen
+    missing = train.isnan()[torch.arange(count) % len(train)]
     extent = train.nan_to_num().amax(0) - train.nan_to_num().amin(0)
+    train, held = plain.fill(train) / extent, plain.fill(held) / extent
+    drawn = {
+        name: plain.fill(plain.standard(x).masked_fill(missing, math.nan)) / extent
+        for name, x in _samples(case, count, generator).items()
+    }
 
-    def viewed(x: Tensor) -> Tensor:
-        return (
-            plain.fill(
-                plain.standard(x).masked_fill(
-                    missing[torch.arange(len(x)) % len(missing)], math.nan
-                )
-            )
-            / extent
-        )
-
-    train, held, count = plain.fill(train) / extent, plain.fill(held) / extent, len(train) + unseen
-    drawn = {name: viewed(x) for name, x in _samples(case, count, generator).items()}
-    mean = train.mean(0)
-    variances, axes = principal_axes(
-        lambda: [train - mean], len(mean), min(AXES, len(mean)), generator
-    )
-    axes = axes[:, variances > 1e-10 * variances[0]]
-    real, test, third = train @ axes, held @ axes, len(train) // 3
+    axes = _axes(train - train.mean(0), generator)
+    real, test = train @ axes, held @ axes
+    seed = derive(case.seed, "classifier")
+    third = len(train) // 3
     values: Values = {name: accuracy(real, test, x @ axes, seed) for name, x in drawn.items()}
     values["c2st_floor"] = accuracy(real[:third], test, real[third:], seed)
     values["c2st_se"] = math.sqrt(1 / len(held) + 1 / unseen) / 4
-    return values | _copies(
-        train.unique(dim=0), held, drawn["c2st"][:unseen], drawn["c2st_mixture"]
-    )
+    samples = drawn["c2st"][:unseen]
+    return values | _copies(train.unique(dim=0), held, samples, drawn["c2st_mixture"])
+
+
+def _axes(centred: Tensor, generator: torch.Generator) -> Tensor:
+    """The leading principal axes along which the rows vary."""
+    width = centred.shape[1]
+    variances, axes = principal_axes(lambda: [centred], width, min(AXES, width), generator)
+    return axes[:, variances > 1e-10 * variances[0]]
 
 
 def _samples(case: Case, count: int, generator: torch.Generator) -> dict[str, Tensor]:
-    """The model's, and the classical fits'. Those get the model's marginals wherever it has calibrated its own."""
-    model, transform = case.model, case.model.transform
-    own = torch.cat(
-        list(model.draws(count, derive(case.seed, "evaluation")).standard_rows())
-    ).double()
-    samples, variance = (
-        {"c2st": transform.decode(own)},
-        orthogonal_variance(model.sampler.plan(model.schedule)),
-    )
+    """The model's, and the classical fits', which get its marginals wherever it calibrated them."""
+    model = case.model
+    transform = model.transform
+    draws = model.draws(count, derive(case.seed, "evaluation"))
+    own = torch.cat(list(draws.standard_rows())).double()
+    variance = orthogonal_variance(model.sampler.plan(model.schedule))
+    samples = {"c2st": transform.decode(own)}
     for name, fit in case.classical.items():
         y = model.form.lift(fit.sample(count, generator) * model.spread, variance, generator)
         matched = own.sort(0).values.gather(0, y.argsort(0).argsort(0))
-        samples[f"c2st_{name}"] = transform.decode(
-            torch.where(transform.calibrated(own), matched, y)
-        )
+        samples[f"c2st_{name}"] = transform.decode(matched.where(transform.calibrated(own), y))
     return samples
 
 
 def _copies(train: Tensor, held: Tensor, samples: Tensor, smooth: Tensor) -> Values:
-    """What the classifier cannot see: samples that copy training rows, and held-out rows that repeat them.
+    """What the classifier cannot see: samples and held-out rows that repeat training rows.
 
-    `nearness` is the median distance to the nearest training row, samples over held-out rows. `copied` is the
-    share of samples three times nearer to one training row than to the next (Yoon et al. 2023). `replicated` is
-    the share of held-out rows whose distances jump, from one neighbour to the next, more than those of 95% of the
-    rows of a `smooth` law do.
+    `nearness` is the median distance to the nearest training row, samples over held-out rows.
+    `copied` is the share of samples three times nearer to one training row than to the next (Yoon
+    et al. 2023). `replicated` is the share of held-out rows whose distances jump, from one
+    neighbour to the next, more than those of 95% of the rows of a `smooth` law do.
     """
     count = min(NEIGHBOURS, len(train) // 4)
     if count < 2:
@@ -108,13 +107,11 @@ def _copies(train: Tensor, held: Tensor, samples: Tensor, smooth: Tensor) -> Val
     own, real = neighbours(samples, train, count), neighbours(held, train, count)
     usual = neighbours(smooth[-256:], smooth[: len(train)], count)
     jumps = [(x[:, 1:] / x[:, :-1]).nan_to_num(1).amax(1) for x in (real, usual)]
+    replicated = jumps[0] > jumps[1].quantile(0.95, interpolation="higher")
     values: Values = {
         "copied": (3 * own[:, 0] < own[:, 1]).double().mean().item(),
         "copied_held_out": (3 * real[:, 0] < real[:, 1]).double().mean().item(),
-        "replicated": (jumps[0] > jumps[1].quantile(0.95, interpolation="higher"))
-        .double()
-        .mean()
-        .item(),
+        "replicated": replicated.double().mean().item(),
         "distance_of_samples": own[:, 0].tolist(),
         "distance_of_held_out": real[:, 0].tolist(),
     }
@@ -131,27 +128,27 @@ def shown_columns(width: int) -> slice:
 def correlations(x: Tensor) -> Tensor:
     """Those of the shown columns, each pair's in the rows that have both."""
     x = x[:, shown_columns(x.shape[1])]
-    seen, x = (~x.isnan()).double(), (x - x.nanmean(0)).nan_to_num()
+    seen = (~x.isnan()).double()
+    x = (x - x.nanmean(0)).nan_to_num()
     count, sums = seen.T @ seen, x.T @ seen
     variances = x.square().T @ seen - sums**2 / count
-    return ((x.T @ x - sums * sums.T / count) / (variances * variances.T).sqrt()).nan_to_num(
-        0, 0, 0
-    )
+    covariances = x.T @ x - sums * sums.T / count
+    return (covariances / (variances * variances.T).sqrt()).nan_to_num(0, 0, 0)
 
 
 def columns(case: Case) -> Values:
-    """The samples against the training rows' observed cells: the worst column's mean and spread, in standard
-    deviations, and the root mean square error of the correlations."""
+    """The samples against the training rows' observed cells.
+
+    These are the errors of the worst column's mean and spread, in standard deviations, and the
+    root mean square error of the correlations.
+    """
     real = case.plain.standard(case.rows["train"])
     drawn = case.plain.standard(case.sample(max(256, min(4096, 2**22 // case.model.width))))
     mean = real.nanmean(0)
     std = (real - mean).square().nanmean(0).sqrt()
+    errors = correlations(drawn) - correlations(real)
     return {
         "worst_mean_error": ((drawn.mean(0) - mean) / std).abs().max().item(),
         "worst_std_error": (drawn.std(0) / std - 1).abs().max().item(),
-        "correlation_error": (correlations(drawn) - correlations(real))
-        .square()
-        .mean()
-        .sqrt()
-        .item(),
+        "correlation_error": errors.square().mean().sqrt().item(),
     }

@@ -25,9 +25,8 @@ class PlainGaussian:
         centre = rows[:, varying].nanmean(0)
         scale = (rows[:, varying] - centre).square().nanmean(0).sqrt()
         y = (rows[:, varying] - centre) / scale
-        factors, _ = fit_factors(
-            Cells(y, y).hide(y.isnan()), y[:, :0], 24 if y.isnan().any() else 6, generator
-        )
+        rounds = 24 if y.isnan().any() else 6
+        factors, _ = fit_factors(Cells(y, y).hide(y.isnan()), y[:, :0], rounds, generator)
         return cls(varying, centre, scale, factors.gaussian(y[:, :0]))
 
     def standard(self, rows: Tensor) -> Tensor:
@@ -38,9 +37,8 @@ class PlainGaussian:
         filled, gappy = y.clone(), y.isnan().any(1).nonzero()[:, 0]
         for rows in (gappy[block] for block in self.gaussian.blocks(len(gappy))):
             cells = Cells(y[rows], y[rows]).hide(y[rows].isnan())
-            filled[rows] = torch.where(
-                cells.missing, condition(self.gaussian, cells)[0].mean, y[rows]
-            )
+            posterior, _ = condition(self.gaussian, cells)
+            filled[rows] = torch.where(cells.missing, posterior.mean, y[rows])
         return filled
 
     def sample(self, n: int, generator: torch.Generator) -> Tensor:

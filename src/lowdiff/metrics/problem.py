@@ -1,4 +1,4 @@
-"""A synthetic problem for a notebook: rows to train on, and the true error of any score function."""
+"""A synthetic problem for a notebook: rows to train on, and the true error of any score."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from lowdiff.rng import stream
 
 @dataclass(frozen=True, repr=False)
 class Problem:
-    """The data of `lowdiff-train` under the same settings and seed, and their truth."""
+    """What `problem` returns: the rows of `lowdiff-train` with these settings, and their truth."""
 
     source: Source
     truth: Truth
@@ -28,7 +28,8 @@ class Problem:
     seed: int
 
     def __repr__(self) -> str:
-        return f"Problem(ambient_dim={len(self.basis)}, latent_dim={self.truth.latent.dim}, {self.schedule})"
+        D, d = self.basis.shape
+        return f"Problem(ambient_dim={D}, latent_dim={d}, {self.schedule})"
 
     @cached_property
     def rows(self) -> Tensor:
@@ -37,19 +38,35 @@ class Problem:
 
     @property
     def basis(self) -> Tensor:
-        """A, (D, d)."""
+        """The true basis A, (D, d), with orthonormal columns."""
         return self.truth.basis
 
     def score(self, x: Any, t: Any) -> Tensor:
-        """The exact score at x (n, D) and t (n,) or one time, in float64."""
+        """The exact score, the gradient of `log p_t(x)`, (n, D), in float64.
+
+        Args:
+            x: Points, (n, D).
+            t: One time, or (n,).
+        """
         rows = as_tensor(x, "x")
         return self.truth.score(rows, as_tensor(t, "t").reshape(-1).expand(len(rows)))
 
     def score_error(
-        self, score: Callable[[Tensor, Tensor], Any], draws: int = 16384, **options: Any
+        self,
+        score: Callable[[Tensor, Tensor], Any],
+        draws: int = 16384,
+        dtype: torch.dtype = torch.float32,
     ) -> float:
-        """Theorem 2's error of `score(x, t)`: the mean over [t0, T] of its squared distance from the exact score."""
-        return self.errors(score, draws, **options)["score_error"]
+        """The mean over t in [t0, T] of `E|score(x_t, t) - exact score|^2`.
+
+        This is the error that Theorem 2 bounds in Chen et al. 2023, arXiv:2302.07194.
+
+        Args:
+            score: From tensors x (n, D) and t (n,) to an array or a tensor (n, D).
+            draws: The number of pairs of x and t.
+            dtype: Of the tensors that `score` gets.
+        """
+        return self.errors(score, draws, dtype)["score_error"]
 
     def errors(
         self,
@@ -57,33 +74,31 @@ class Problem:
         draws: int = 16384,
         dtype: torch.dtype = torch.float32,
     ) -> dict[str, Any]:
-        """The error, its standard error, its parts on and off the subspace, and their curves over t.
+        """`score_error`, its standard error, its parts on and off the subspace, and their curves.
 
-        `score` gets tensors x (n, D) and t (n,) of this dtype, and returns an array or a tensor (n, D).
+        Args:
+            score, draws, dtype: As for `score_error`.
         """
         require(draws >= 2, f"draws must be at least 2, not {draws}.")
 
         def checked(x: Tensor, t: Tensor) -> Tensor:
             result = as_tensor(score(x.to(dtype, copy=True), t.to(dtype, copy=True)), "The score")
-            require(
-                result.shape == x.shape,
-                f"The score has shape {tuple(result.shape)} for x of {tuple(x.shape)}.",
-            )
+            shapes = f"The score has shape {tuple(result.shape)} for x of {tuple(x.shape)}."
+            require(result.shape == x.shape, shapes)
             require(result.isfinite().all(), "The score has values that are not finite.")
             return result
 
         t, weights = self.schedule.quadrature(draws)
-        return summary(
-            squared_errors(checked, self.truth, t, stream(self.seed, "evaluation", "score")),
-            t,
-            weights,
-        )
+        generator = stream(self.seed, "evaluation", "score")
+        return summary(squared_errors(checked, self.truth, t, generator), t, weights)
 
     def subspace_error(self, basis: Any) -> float:
-        """|VV' - AA'|_F^2, where V is an orthonormal basis of these columns (D, k)."""
+        """`|VV' - AA'|_F^2`, as in Theorem 3 of Chen et al. 2023, arXiv:2302.07194.
+
+        Args:
+            basis: Columns (D, k), of which V is an orthonormal basis.
+        """
         V = as_tensor(basis, "basis")
-        require(
-            V.ndim == 2 and len(V) == len(self.basis),
-            f"basis must have shape ({len(self.basis)}, k).",
-        )
+        D = len(self.basis)
+        require(V.ndim == 2 and len(V) == D, f"basis must have shape ({D}, k).")
         return distance(torch.linalg.qr(V).Q, self.basis)

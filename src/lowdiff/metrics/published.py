@@ -15,33 +15,33 @@ from lowdiff.samplers import last, path
 
 
 def covariance_ratio(case: Case, draws: Count, repeats: SmallCount) -> Values:
-    """The Frobenius error of the rank-d covariance of generated rows, over that of all the rows given.
+    """The Frobenius error of the rank-d covariance of generated rows, over that of the given rows.
 
-    Factor analysis is fitted to the same rows, told d, and sampled alike. One sample's ratio scatters by up to
-    0.06, so each is the mean over `repeats` samples.
+    Factor analysis is fitted to the same rows, told d, and sampled alike. One sample's ratio
+    scatters by up to 0.06, so each is the mean over `repeats` samples.
     """
     from sklearn.decomposition import FactorAnalysis
 
     source = case.source
     require(isinstance(source, FactorModel), "The covariance ratio needs data=factors.")
     assert isinstance(source, FactorModel)
-    rows, true, generator = source.load().rows, source.loadings, case.stream("covariance")
+    rows = source.load().rows
+    true = source.loadings
+    generator = case.stream("covariance")
 
     def error(x: Tensor) -> float:
         centred = x - x.mean(0)
         variances, axes = principal_axes(lambda: [centred], len(true), true.shape[1], generator)
         own = axes * variances.sqrt()
-        squares = [
-            (left.T @ right).square().sum()
-            for left, right in ((own, own), (true, true), (own, true))
-        ]
+        pairs = ((own, own), (true, true), (own, true))
+        squares = [(left.T @ right).square().sum() for left, right in pairs]
         return (squares[0] + squares[1] - 2 * squares[2]).sqrt().item()
 
     with warnings.catch_warnings(action="ignore"):
-        fit = FactorAnalysis(true.shape[1], max_iter=12, iterated_power=2, random_state=0).fit(
-            rows.float().numpy()
-        )
-    W, noise = torch.tensor(fit.components_), torch.tensor(fit.noise_variance_).sqrt()
+        fit = FactorAnalysis(true.shape[1], max_iter=12, iterated_power=2, random_state=0)
+        fit.fit(rows.float().numpy())
+    W = torch.tensor(fit.components_)
+    noise = torch.tensor(fit.noise_variance_).sqrt()
     ours = theirs = 0.0
     for repeat in range(repeats):
         ours += error(case.model.sample(draws, derive(case.seed, "covariance", repeat)).double())
@@ -52,16 +52,18 @@ def covariance_ratio(case: Case, draws: Count, repeats: SmallCount) -> Values:
 
 
 def guidance(case: Case, strength: float, draws: Count) -> Values:
-    """Guo et al.'s reward 10 - (theta'x - 3)^2, where theta has length 1 on the true subspace and 9 off it.
+    """Guo et al.'s reward 10 - (theta'x - 3)^2, with theta of length 1 on the subspace, 9 off it.
 
-    Our guidance stands beside the plain gradient of the reward at x_t. `reward` is that of a sample's projection
-    on the subspace, which is what can really be had; `off_subspace` is its length off it over that on it.
+    Our guidance stands beside the plain gradient of the reward at x_t. `reward` is that of a
+    sample's projection on the subspace, which is what can really be had; `off_subspace` is its
+    length off it over that on it.
     """
     assert case.truth
-    model, A, generator = case.model, case.truth.basis, case.stream("guidance")
-    require(
-        A.shape[0] > A.shape[1], "The guidance study needs data.ambient_dim above data.latent_dim."
-    )
+    model = case.model
+    A = case.truth.basis
+    generator = case.stream("guidance")
+    D, d = A.shape
+    require(d < D, "The guidance study needs data.ambient_dim above data.latent_dim.")
     off = complement(normal_like(A[:, 0], generator), A)
     on = A @ normal_like(A[0], generator)
     theta = on / on.norm() + 9 * off / off.norm()
@@ -75,17 +77,12 @@ def guidance(case: Case, strength: float, draws: Count) -> Values:
         return x + h(t) * model.form(x, t[0]) + push * (3 - x @ theta)[:, None] * theta
 
     start = normal_like(theta.expand(draws, -1), generator)
-    samples = {
-        "": model.sample(
-            draws, case.seed, reward=reward, strength=strength, features=theta
-        ).double(),
-        "_plain": last(path(plainly_guided, start, model.sampler.plan(model.schedule), generator)),
-    }
+    ours = model.sample(draws, case.seed, reward=reward, strength=strength, features=theta)
+    plain = last(path(plainly_guided, start, model.sampler.plan(model.schedule), generator))
     values = {}
-    for suffix, x in samples.items():
+    for suffix, x in {"": ours.double(), "_plain": plain}.items():
+        ratios = complement(x, A).norm(dim=1) / (x @ A).norm(dim=1)
         values[f"reward{suffix}"] = reward(x @ A @ (A.T @ theta)).mean().item()
-        values[f"off_subspace{suffix}"] = (
-            (complement(x, A).norm(dim=1) / (x @ A).norm(dim=1)).mean().item()
-        )
+        values[f"off_subspace{suffix}"] = ratios.mean().item()
         values[f"drift{suffix}"] = (x @ off / off.norm()).mean().abs().item()
     return values

@@ -1,4 +1,4 @@
-"""The check that ends every fit of a table: a model far worse than a plain Gaussian is not a result."""
+"""The check that ends a table's fit: a model far worse than a plain Gaussian is not a result."""
 
 import math
 
@@ -21,55 +21,55 @@ WORST_SAMPLES = 1.1
 
 
 def require_sound(case: Case) -> None:
-    """Fill and sample, beside the Gaussian, on validation rows. Training rows make up for too few of those."""
-    plain, generator = case.plain, case.stream("self_check")
-    rows = torch.cat([case.rows["held"][:ROWS], case.rows["train"][:ROWS]]).double()
-    count = max(min(ROWS, len(case.rows["held"])), min(ROWS // 2, len(rows)))
-    rows, labels = rows[:count], None
+    """Fill and sample, beside the Gaussian, on validation rows, or training rows if too few."""
+    held, train = case.rows["held"], case.rows["train"]
+    count = max(min(ROWS, len(held)), min(ROWS // 2, len(held) + len(train)))
+    rows = torch.cat([held[:count], train[:count]])[:count].double()
+    labels = None
     if "held_labels" in case.rows:
-        labels = torch.cat([case.rows["held_labels"][:ROWS], case.rows["train_labels"][:ROWS]])[
-            :count
-        ]
-    true = plain.standard(rows)
+        labels = torch.cat([case.rows["held_labels"], case.rows["train_labels"]])[:count]
+    generator = case.stream("self_check")
+    _check_fills(case, rows, labels, generator)
+    _check_samples(case, rows, generator)
 
-    gappy = rows.masked_fill(torch.rand(rows.shape, generator=generator) < 0.3, math.nan)
-    ours = plain.standard(posterior.fill(case.model, gappy, labels, SmcSettings(0, 8, 1, 8))).mean(
-        0
-    )
-    hidden = plain.standard(gappy).isnan() & ~true.isnan()
-    errors = [
-        torch.where(hidden, x - true, 0).square().sum(1) / hidden.sum(1).clamp_min(1) + NEGLIGIBLE
-        for x in (ours, plain.fill(plain.standard(gappy)))
-    ]
-    ratio = (errors[0] / errors[1]).log().mean().exp().item()
-    _require(
-        ratio <= WORST_FILLS, f"fills hidden cells with {ratio:.3g} times the squared error of"
-    )
 
+def _check_fills(
+    case: Case, rows: Tensor, labels: Tensor | None, generator: torch.Generator
+) -> None:
+    masked = rows.masked_fill(torch.rand(rows.shape, generator=generator) < 0.3, math.nan)
+    true, given = case.plain.standard(rows), case.plain.standard(masked)
+    hidden = given.isnan() & ~true.isnan()
+    drawn = posterior.fill(case.model, masked, labels, SmcSettings(0, 8, 1, 8))
     ours, theirs = (
-        _energy_scores(x, true)
-        for x in (plain.standard(case.sample(SAMPLES)), plain.sample(SAMPLES, generator))
+        torch.where(hidden, x - true, 0).square().sum(1) / hidden.sum(1).clamp_min(1) + NEGLIGIBLE
+        for x in (case.plain.standard(drawn).mean(0), case.plain.fill(given))
     )
+    ratio = (ours / theirs).log().mean().exp().item()
+    failure = f"fills hidden cells with {ratio:.3g} times the squared error of"
+    _require(ratio <= WORST_FILLS, failure)
+
+
+def _check_samples(case: Case, rows: Tensor, generator: torch.Generator) -> None:
+    true = case.plain.standard(rows)
+    ours = _energy_scores(case.plain.standard(case.sample(SAMPLES)), true)
+    theirs = _energy_scores(case.plain.sample(SAMPLES, generator), true)
     excess = ours - WORST_SAMPLES * theirs
-    ratio = (ours.mean() / theirs.mean()).item()
-    _require(
-        excess.mean() <= 3 * excess.std() / count**0.5,
-        f"draws samples with {ratio:.3g} times the energy score of",
-    )
+    failure = f"draws samples with {ours.mean() / theirs.mean():.3g} times the energy score of"
+    _require(excess.mean() <= 3 * excess.std() / len(rows) ** 0.5, failure)
 
 
 def _energy_scores(samples: Tensor, rows: Tensor) -> Tensor:
-    """E|X - x| - E|X - X'| / 2 over the cells that each row x has. It is proper (Gneiting and Raftery 2007)."""
+    """E|X - x| - E|X - X'| / 2 over each row's observed cells (Gneiting and Raftery 2007)."""
     apart = ((samples - samples.roll(1, 0)).square() @ (~rows.isnan()).double().T).sqrt().mean(0)
-    return (
-        torch.stack([(samples - row).square().nansum(1).sqrt().mean() for row in rows]) - apart / 2
-    )
+    distances = [(samples - row).square().nansum(1).sqrt().mean() for row in rows]
+    return torch.stack(distances) - apart / 2
 
 
 def _require(holds: object, failure: str) -> None:
     if not holds:
         raise FitError(
-            f"The fit failed its own check: on validation rows the model {failure} a plain Gaussian. "
-            "If you changed trainer, size, schedule or model settings, try their defaults. Otherwise look for "
-            "columns that hold no measurements (data.exclude) and codes for missing values (data.missing)."
+            f"The fit failed its own check: on validation rows the model {failure} a plain "
+            "Gaussian. If you changed trainer, size, schedule or model settings, try their "
+            "defaults. Otherwise look for columns that hold no measurements (data.exclude) and "
+            "codes for missing values (data.missing)."
         )

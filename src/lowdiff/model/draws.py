@@ -55,7 +55,7 @@ class Draws:
         return self.law.sampler.latents(form, self.plan, stop - start, generator, dtype)
 
     def standard_rows(self, latents: Iterable[Tensor] | None = None) -> Iterator[Tensor]:
-        """Blocks of rows y (b, m) in the model's units, from these batches of latents or from its own."""
+        """Blocks of rows y (b, m) in the model's units, from these latents or else its own."""
         variance, generator = orthogonal_variance(self.plan), stream(self.seed, "orthogonal")
         for batch in map(self.latents, range(self.batches)) if latents is None else latents:
             for u in batch.to(self.law.dtype).split(block_rows(8 * self.law.width)):

@@ -26,9 +26,8 @@ class Given:
         is_plain = isinstance(x, Tensor) or (type(x) is np.ndarray and x.dtype.kind in "fiub")
         table = None
         shape = list(x.shape[1:]) if is_plain else None
-        if is_plain and (
-            shape in (law.layout.shape, [law.width]) or shape != [law.layout.source_width]
-        ):
+        as_modelled = shape in (law.layout.shape, [law.width])
+        if is_plain and (as_modelled or shape != [law.layout.source_width]):
             rows = as_tensor(x, "x")
             rows = rows.flatten(1) if shape == law.layout.shape else rows
             require_shape(rows, "x", "n", law.width)
@@ -47,14 +46,14 @@ class Given:
         return self.law.encoded(y, len(self.rows))
 
     def tensor(self, rows: Tensor) -> Tensor:
-        """Rows (..., D) in the shape of the source's: in float32 if it has no more, else float64."""
+        """Rows (..., D) in the source's shape: in float32 if it has no more, else float64."""
         single = str(getattr(self.source, "dtype", "")).endswith(("float16", "float32"))
         rows = rows.float() if single else rows
         has_shape = len(getattr(self.source, "shape", ())) > 2
         return rows.unflatten(-1, self.law.layout.shape) if has_shape else rows
 
     def completed(self, rows: Tensor) -> Any:
-        """The source with its missing cells taken from rows (n, D): a frame for a frame or a file."""
+        """The source, with missing cells from rows (n, D): a frame for a frame or a file."""
         if self.table is None:
             return self.tensor(rows)
         whole = replace(self.table, values=self.rows.numpy()).complete(rows.numpy())

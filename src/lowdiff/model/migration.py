@@ -14,39 +14,21 @@ from lowdiff.preprocessing.transform import Columns, ColumnTransform
 
 
 def from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Format 1 had a centre and a scale, 0 if constant, for each column; then quantile maps, rounding and bounds."""
-    old, margins = part(tensors, "columns"), part(tensors, "margins")
-    modelled, constant = (mask.nonzero()[:, 0] for mask in (old["scale"] > 0, old["scale"] == 0))
-    position = {column: at for at, column in enumerate(modelled.tolist())}
-    curves, grid = {}, torch.tensor([[0.0], [1.0]], dtype=torch.float64).repeat(1, len(modelled))
-    for column, lower, upper, whole in zip(
-        *(margins[key].tolist() for key in ("index", "lower", "upper", "whole")), strict=True
-    ):
-        if column in position:
-            at = position[column]
-            grid[0, at] = whole
-            scale = old["scale"][column].item()
-            if math.isfinite(lower) or math.isfinite(upper):
-                knots = np.array(
-                    [
-                        lower if lower > -math.inf else upper - scale,
-                        upper if upper < math.inf else lower + scale,
-                    ]
-                )
-                curves[at] = _flat_beyond(
-                    knots, knots, scale, math.isfinite(lower), math.isfinite(upper)
-                )
-    for column, source, target in zip(
-        margins["mapped"].tolist(), margins["source"], margins["target"], strict=True
-    ):
-        if column in position:
-            curves[position[column]] = _flat_beyond(
-                source.numpy(), target.numpy(), old["scale"][column].item()
-            )
+    """Format 1 had a centre and a scale, 0 if constant, for each column, and then marginals."""
+    old = part(tensors, "columns")
+    marginals = part(tensors, "margins")
+    modelled = (old["scale"] > 0).nonzero()[:, 0]
+    constant = (old["scale"] == 0).nonzero()[:, 0]
+    grid = torch.tensor([[0.0], [1.0]], dtype=torch.float64).repeat(1, len(old["scale"]))
+    grid[0, marginals["index"]] = marginals["whole"].double()
+    by_column = _curves(marginals, old["scale"].tolist())
+    curves = Curves.of(
+        {at: by_column[j] for at, j in enumerate(modelled.tolist()) if j in by_column}
+    )
     zeros = torch.zeros(len(constant), dtype=torch.float64)
     transform = ColumnTransform(
         modelled=modelled,
-        columns=Columns(old["centre"][modelled], old["scale"][modelled], grid, Curves.of(curves)),
+        columns=Columns(old["centre"][modelled], old["scale"][modelled], grid[:, modelled], curves),
         training_curves=Curves.of({}),
         copies=Copies(constant, constant, zeros, old["centre"][constant], zeros),
         copies_grid=torch.stack([zeros, zeros + 1]),
@@ -55,6 +37,22 @@ def from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     )
     kept = {key: x for key, x in tensors.items() if not key.startswith(("columns.", "margins."))}
     return kept | {"spread": old["spread"]} | flattened("transform", transform)
+
+
+def _curves(marginals: dict[str, Tensor], scales: list[float]) -> dict[int, Curve]:
+    """By column of the table: its quantile map, or else a line between its bounds."""
+    own = {key: x.tolist() for key, x in marginals.items()}
+    curves = {}
+    for j, lower, upper in zip(own["index"], own["lower"], own["upper"], strict=True):
+        below, above = math.isfinite(lower), math.isfinite(upper)
+        if below or above:
+            first = lower if below else upper - scales[j]
+            last = upper if above else lower + scales[j]
+            knots = np.array([first, last])
+            curves[j] = _flat_beyond(knots, knots, scales[j], below, above)
+    for j, v, x in zip(own["mapped"], own["source"], own["target"], strict=True):
+        curves[j] = _flat_beyond(np.array(v), np.array(x), scales[j])
+    return curves
 
 
 def _flat_beyond(

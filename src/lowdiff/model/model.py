@@ -35,11 +35,15 @@ with_autograd = torch.inference_mode(False)
 
 @dataclass(frozen=True, repr=False)
 class Model(Law):
-    """A fitted model. Its methods work in the data's own units.
+    """A fitted model, from `fit` or `load`. Its methods work in the data's own units.
 
-    Rows x are whatever `fit` takes, (n, D), with NaN for missing values. Labels y are
-    one value for all rows or one for each, in a dict by name if there are several. A data frame may
-    bring its own.
+    A row is `x = decode(V (spread z) + r)`. The sampler draws the latent z, (d,), V is the basis,
+    r is the Gaussian remainder, and `decode` is the column transform. `sample`, `impute` and
+    `log_prob` all describe this one law.
+
+    Rows x are whatever `fit` takes, (n, D), with NaN for missing values. Labels y are one value
+    for all rows or one for each, in a dict by name if there are several. A data frame may bring
+    its own.
     """
 
     record: Record
@@ -49,12 +53,12 @@ class Model(Law):
 
     @property
     def names(self) -> list[str] | None:
-        """Of the columns that are modelled, in the order of a sample's."""
+        """The names of a sample's columns, in order, or None if the table had none."""
         return self.layout.names
 
     @property
     def notes(self) -> list[str]:
-        """What the fit left out and chose."""
+        """What the fit left out and chose, a sentence each."""
         return self.record.facts["notes"]
 
     @cached_property
@@ -72,12 +76,14 @@ class Model(Law):
 
     @torch.no_grad()
     def score(self, x: Any, t: Any, y: Any = None) -> Tensor:
-        """s(x, t) = (V f(V'x, t) - x) / h(t), in the shape of x (Chen et al. 2023, arXiv:2302.07194).
+        """The learned score, the gradient of `log p_t(x)`, in the shape of x.
 
-        That of a table is taken in the network's coordinates, and pulled back to the data's units.
+        In the paper's model `s(x, t) = (V f(V'x, t) - x) / h(t)` (Chen et al. 2023,
+        arXiv:2302.07194). That of a table is taken in the network's coordinates, and pulled back to
+        the data's units.
 
         Args:
-            x: Rows with no missing value.
+            x: Rows (n, D) with no missing value.
             t: One positive time, or (n,).
             y: The labels of a conditional model.
         """
@@ -110,6 +116,9 @@ class Model(Law):
     ) -> Any:
         """New rows (n, ...), in the data's shape.
 
+        The sampler runs the backward process from T to t0 in the d latent dimensions: eq. (3) in
+        Chen et al. 2023, arXiv:2302.07194.
+
         Args:
             n: How many.
             seed: With None, each call draws other rows.
@@ -132,11 +141,9 @@ class Model(Law):
         import pandas as pd
 
         frame = pd.DataFrame(result.numpy(), columns=self.names)
-        return (
-            pd.concat([frame, pd.DataFrame(draws.named_labels())], axis=1)
-            if self.conditions
-            else frame
-        )
+        if not self.conditions:
+            return frame
+        return pd.concat([frame, pd.DataFrame(draws.named_labels())], axis=1)
 
     def draws(
         self,
@@ -147,7 +154,11 @@ class Model(Law):
         strength: float = 1.0,
         features: Any = None,
     ) -> Draws:
-        """The rows of `sample`, under the same arguments, to be made a batch at a time."""
+        """The rows of `sample`, under the same arguments, to be made a batch at a time.
+
+        Returns:
+            An object whose `rows()` yields tensors (b, D), n rows in all.
+        """
         require(isinstance(n, Integral) and n >= 0, f"n must be a whole number of rows, not {n!r}.")
         require(math.isfinite(strength), f"strength must be finite, not {strength}.")
         unguided = features is None and strength == 1
@@ -172,7 +183,7 @@ class Model(Law):
         """x with its missing cells filled, by twisted SMC (Wu et al. 2023, arXiv:2306.17775).
 
         Args:
-            x: Rows, each with its own missing cells.
+            x: Rows (n, D), each with its own missing cells.
             seed: With None, draws differ from call to call, and the best guess does not.
             draws: With None, the best guess: the valid row nearest to the posterior mean. A data
                 frame or a file gives a frame with the same index, columns and types, and anything
@@ -203,6 +214,9 @@ class Model(Law):
     ) -> tuple[Any, Any]:
         """x twice: with the lower and the upper end of each missing cell's interval.
 
+        The ends are order statistics of posterior draws. Each result has the form of the best
+        guess of `impute`.
+
         Args:
             level: The share of the posterior in each central interval, up to 0.99.
             x, seed, y, particles, steps: As for the best guess of `impute`.
@@ -228,12 +242,14 @@ class Model(Law):
         particles: int | None = None,
         steps: int = DRAW_STEPS,
     ) -> Tensor:
-        """Posterior draws of rows x, given values = matrix @ x + noise.
+        """Posterior draws of rows x, given `values = matrix @ x + N(0, noise_std^2)`.
+
+        They come from the twisted SMC of `impute` (Wu et al. 2023, arXiv:2306.17775).
 
         Args:
-            matrix: (m, D).
-            values: (n, m).
-            noise_std: One number, or m.
+            matrix: The m measurements of a row, (m, D).
+            values: What they gave for each of n rows, (n, m).
+            noise_std: The standard deviation of their noise: one number, or (m,).
             draws: With None, one draw of each row, (n, ...). Otherwise (draws, n, ...).
             seed, y, particles, steps: As for `impute`.
         """
@@ -250,13 +266,13 @@ class Model(Law):
 
     @with_autograd
     def log_prob(self, x: Any, y: Any = None, nodes: int = 48) -> Tensor:
-        """The log density of each row under the law of `sample`, (n,), in nats and the data's units.
+        """The log density (n,) of rows under the law of `sample`, in nats and the data's units.
 
         It is a probability in discrete and rounded cells, and missing cells are integrated out.
         The latent's density follows the probability-flow ODE (Song et al. 2021, arXiv:2011.13456).
 
         Args:
-            x: Rows.
+            x: Rows, (n, D).
             y: The labels of a conditional model.
             nodes: The number of intervals of the integral over time.
         """
@@ -306,9 +322,8 @@ class Model(Law):
         """A mean or an interval pools its draws' particles, so each draw needs fewer."""
         if particles is None:
             particles = max(2, min(4, 64 // len(self.spread)))
-        return SmcSettings(
-            _seed(seed or 0), draws, particles, SUMMARY_STEPS if steps is None else steps
-        )
+        steps = SUMMARY_STEPS if steps is None else steps
+        return SmcSettings(_seed(seed or 0), draws, particles, steps)
 
     def _whiten(self, y: Tensor) -> Tensor:
         """y with its part in the subspace divided by the spread. This map is symmetric."""

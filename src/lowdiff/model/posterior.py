@@ -1,4 +1,4 @@
-"""Imputation, measurements and likelihoods of a model's rows, in the data's units and in blocks of bounded size."""
+"""Imputation, measurements and likelihoods, in the data's units and in blocks of bounded size."""
 
 from collections.abc import Callable, Iterator
 
@@ -37,9 +37,8 @@ def best_guess(law: Law, x: Tensor, labels: Tensor | None, settings: SmcSettings
     """The rows x with the valid values nearest to the mean of their NaN cells' draws."""
     result = x.clone()
     for rows, drawn in _all_draws(law, x, labels, settings):
-        result[rows] = torch.where(
-            x[rows].isnan(), law.transform.nearest(drawn.mean(0), x[rows]), x[rows]
-        )
+        nearest = law.transform.nearest(drawn.mean(0), x[rows])
+        result[rows] = torch.where(x[rows].isnan(), nearest, x[rows])
     return result
 
 
@@ -77,13 +76,8 @@ def _fills(
         is_table = isinstance(law.transform, ColumnTransform)
         observation = robustly_given(prior, cells) if is_table else condition(prior, cells)[0]
         for draws, y in _draws(law, observation, _at(labels, rows), settings, generator):
-            yield (
-                rows,
-                draws,
-                law.transform.decode(y.flatten(0, 1), x[rows].repeat(len(y), 1)).unflatten(
-                    0, y.shape[:2]
-                ),
-            )
+            drawn = law.transform.decode(y.flatten(0, 1), x[rows].repeat(len(y), 1))
+            yield rows, draws, drawn.unflatten(0, y.shape[:2])
 
 
 def measure(
@@ -95,18 +89,14 @@ def measure(
     settings: SmcSettings,
 ) -> Tensor:
     """Draws (draws, n, D) of x given values = M x + noise."""
-    require_memory(
-        8 * settings.draws * len(values) * law.width,
-        f"draws={settings.draws:,} of {len(values):,} rows",
-    )
+    asked = f"draws={settings.draws:,} of {len(values):,} rows"
+    require_memory(8 * settings.draws * len(values) * law.width, asked)
     require_memory(48 * len(M) * (len(M) + law.width), f"A matrix of {len(M):,} measurements")
-    equations = Equations.of(
-        law.transform, M, noise_std.expand(len(M)) ** 2, law.reference.gaussian.variances
-    )
+    noise = noise_std.expand(len(M)) ** 2
+    equations = Equations.of(law.transform, M, noise, law.reference.gaussian.variances)
     involved = equations.matrix.any(1)
-    require(
-        involved.all(), f"Measurement {involved.int().argmin() + 1} involves no column that varies."
-    )
+    first = involved.int().argmin() + 1
+    require(involved.all(), f"Measurement {first} involves no column that varies.")
     result = torch.empty(settings.draws, len(values), law.width, dtype=torch.float64)
     generator = stream(settings.seed, "posterior")
     for rows in _blocks(law, len(values), settings, width=M.numel()):
@@ -125,10 +115,8 @@ def _linearised(law: Law, equations: Equations, values: Tensor) -> tuple[Measure
         line = equations.line(mean, variance)
         observation = Measured(prior, *equations.along(line, values))
         step = (observation.mean - mean) / 2
-        mean, variance = (
-            mean + step.clamp(-prior.variances.sqrt(), prior.variances.sqrt()),
-            (variance + observation.variances) / 2,
-        )
+        mean = mean + step.clamp(-prior.variances.sqrt(), prior.variances.sqrt())
+        variance = (variance + observation.variances) / 2
     return observation, line
 
 
@@ -147,10 +135,8 @@ def _draws(
 ) -> Iterator[tuple[slice, Tensor]]:
     """The numbers of some draws, and their rows y (draws, rows, m)."""
     latent = LatentPosterior(law.reference, observation)
-    form, chain = (
-        law.given(None if labels is None else labels[:, None]),
-        law.chain(settings.steps),
-    )
+    form = law.given(None if labels is None else labels[:, None])
+    chain = law.chain(settings.steps)
     particles = settings.particles_for(len(form.mean))
     for draws in row_blocks(settings.draws, law.width, max(1, PARTICLES_AT_ONCE // particles)):
         count = len(range(settings.draws)[draws])
@@ -159,7 +145,7 @@ def _draws(
 
 
 def model_log_ratio(law: Law, labels: Tensor | None, nodes: int) -> LogRatio:
-    """Where a row pins its latent to within the noise at t0, by the probability flow. Otherwise by SMC."""
+    """By the probability flow where a row pins its latent to the noise at t0, otherwise by SMC."""
     particles = max(16, 512 // len(law.form.mean))
 
     def log_ratio(latent: LatentPosterior, rows: slice) -> Tensor:

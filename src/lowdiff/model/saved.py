@@ -97,9 +97,8 @@ def _law(record: Record, tensors: dict[str, Tensor], parts: Parts, sampler: Samp
             )
         network.load_state_dict(part(tensors, "network"))
         remainder = rebuilt(Remainder, tensors, "remainder") if part(tensors, "remainder") else None
-        form = Score(
-            tensors["basis"], Trained(network), tensors["mean"], tensors["covariance"], remainder
-        )
+        basis, mean, covariance = (tensors[key] for key in ("basis", "mean", "covariance"))
+        form = Score(basis, Trained(network), mean, covariance, remainder)
     is_table = "spread" in tensors
     return Law(
         form=form,

@@ -19,18 +19,16 @@ def flattened(name: str, value: Any) -> dict[str, Tensor]:
     """Each tensor or float under its dotted name. None is left out."""
     if value is None:
         return {}
-    if isinstance(value, Tensor | float):
-        return {
-            name: value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.float64)
-        }
-    parts = (
-        value
-        if isinstance(value, dict)
-        else {field.name: getattr(value, field.name) for field in fields(value)}
-    )
-    return {
-        key: x for own, each in parts.items() for key, x in flattened(f"{name}.{own}", each).items()
-    }
+    if isinstance(value, float):
+        value = torch.tensor(value, dtype=torch.float64)
+    if isinstance(value, Tensor):
+        return {name: value}
+    if not isinstance(value, dict):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    tensors: dict[str, Tensor] = {}
+    for own, each in value.items():
+        tensors |= flattened(f"{name}.{own}", each)
+    return tensors
 
 
 def rebuilt(kind: type[T], tensors: dict[str, Tensor], name: str) -> T:
@@ -38,18 +36,13 @@ def rebuilt(kind: type[T], tensors: dict[str, Tensor], name: str) -> T:
     if not is_dataclass(kind):
         return tensors[name].item() if kind is float else tensors[name]  # type: ignore[return-value]
     hints = get_type_hints(kind)
-    return kind(
-        **{
-            field.name: rebuilt(hints[field.name], tensors, f"{name}.{field.name}")
-            for field in fields(kind)
-        }
-    )
+    keys = [field.name for field in fields(kind)]
+    return kind(**{key: rebuilt(hints[key], tensors, f"{name}.{key}") for key in keys})
 
 
 def part(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
-    return {
-        key.removeprefix(f"{name}."): x for key, x in tensors.items() if key.startswith(f"{name}.")
-    }
+    prefix = f"{name}."
+    return {key.removeprefix(prefix): x for key, x in tensors.items() if key.startswith(prefix)}
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:

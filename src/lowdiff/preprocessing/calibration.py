@@ -1,6 +1,6 @@
-"""After training: bending each column's curve so that the model's samples have the column's own law.
+"""After training: bending each column's curve so that samples have the column's own law.
 
-The bent curve is part of the model. Samples go through it, and given cells go back through its inverse.
+The bent curve is part of the model. Samples go through it, and given cells through its inverse.
 """
 
 import math
@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from lowdiff.inference.gaussian import Gaussian, Posterior
-from lowdiff.preprocessing.curves import Curves
-from lowdiff.preprocessing.marginals import matched
+from lowdiff.preprocessing.curves import Curve, Curves
+from lowdiff.preprocessing.marginals import Marginal, matched
 from lowdiff.preprocessing.prepared import Prepared, penalty
 from lowdiff.preprocessing.support import Support
-from lowdiff.preprocessing.transform import ColumnTransform
+from lowdiff.preprocessing.transform import Columns, ColumnTransform
 
 ROUNDS = 12
 BINS = 12
@@ -23,53 +23,71 @@ PARTED = 4.0
 
 
 def calibrate(prepared: Prepared, drawn: Tensor, gaussian: Gaussian) -> ColumnTransform:
-    """The transform with matched quantiles, given samples y of the model and the Gaussian with their moments."""
-    transform, columns = prepared.transform, prepared.transform.columns
-    index = torch.arange(len(prepared.y))[:: -(-prepared.y.numel() // 2**24)]
+    """The transform with matched quantiles.
+
+    Args:
+        prepared: The table.
+        drawn: Samples y of the model, (n, m).
+        gaussian: The Gaussian with their moments.
+    """
+    transform = prepared.transform
+    index = torch.arange(len(prepared.y))[:: math.ceil(prepared.y.numel() / 2**24)]
     y = prepared.y[index].double()
     supports = _supports(prepared, y, prepared.missing(index))
     drawn = _with_shares_held(transform, drawn)
-    ordered = drawn.sort(0).values
-    v, x = (
-        each.T.contiguous().numpy()
-        for each in (columns.centre + columns.scale * ordered, columns.smooth(ordered))
-    )
     piled = torch.tensor([each.atoms.any() for each in supports])
-    tried = (piled | _differs(y, ordered)).nonzero()[:, 0].tolist()
-    matches = {j: matched(supports[j], prepared.marginals[j].warp, v[j], x[j]) for j in tried}
-    gains = torch.tensor([matches[j][1] if j in matches else 0.0 for j in range(len(supports))])
+    matches = _matches(prepared, supports, y, drawn, piled)
 
-    gains[[j for j in tried if supports[j].atoms.all()]] = (
-        math.inf
-    )  # their curves hold nothing but the shares
+    own, bent = [], {}
+    for j, (marginal, support) in enumerate(zip(prepared.marginals, supports, strict=True)):
+        bounds = support.bounds(penalty(2 * len(supports)))
+        own.append(replace(marginal, support=support).curve(bounds))
+        if j in matches:
+            bent[j] = matches[j].curve(bounds)
 
-    bounds = [each.bounds(penalty(2 * len(supports))) for each in supports]
-    own = [
-        replace(each, support=support).curve(ends)
-        for each, support, ends in zip(prepared.marginals, supports, bounds, strict=True)
-    ]
-    bent = {j: marginal.curve(bounds[j]) for j, (marginal, _) in matches.items() if gains[j] > 0}
-
-    def with_curves(chosen: Tensor) -> ColumnTransform:
-        curves = {
-            j: curve for j, on in enumerate(chosen.tolist()) if (curve := bent[j] if on else own[j])
-        }
-        return replace(transform, columns=replace(columns, curves=Curves.of(curves)))
-
-    some = drawn[: max(128, min(2048, 2**21 // drawn.shape[1]))]
-    moved = columns.points(with_curves(gains > 0).columns.smooth(some))
-    flat = (columns.smooth(some - 1e-6) == columns.smooth(some + 1e-6)) | ~moved.isfinite()
-    free = ~transform.sums.dependents(len(gains))
+    chosen = torch.tensor([j in bent for j in range(len(own))])
+    before, after = _moved(transform.columns, _with_curves(transform.columns, own, bent), drawn)
+    free = ~transform.sums.dependents(len(own))
     untied = Gaussian(gaussian.mean[free], gaussian.loadings[free], gaussian.noise[free])
-    chosen = gains > 0
-    chosen[free] &= piled[free] | _untied(
-        some[:, free], torch.where(flat, some, moved)[:, free], chosen[free], untied
-    )
-    return with_curves(chosen)
+    chosen[free] &= piled[free] | _untied(before[:, free], after[:, free], chosen[free], untied)
+    kept = {j: curve for j, curve in bent.items() if chosen[j]}
+    return replace(transform, columns=_with_curves(transform.columns, own, kept))
+
+
+def _matches(
+    prepared: Prepared, supports: list[Support], y: Tensor, drawn: Tensor, piled: Tensor
+) -> dict[int, Marginal]:
+    """By column, the matches of the samples' quantiles to the table's that gain anything."""
+    columns = prepared.transform.columns
+    ordered = drawn.sort(0).values
+    v = (columns.centre + columns.scale * ordered).T.contiguous().numpy()
+    x = columns.smooth(ordered).T.contiguous().numpy()
+    matches = {}
+    for j in (piled | _differs(y, ordered)).nonzero()[:, 0].tolist():
+        marginal, gain = matched(supports[j], prepared.marginals[j].warp, v[j], x[j])
+        # The curve of a column of levels holds nothing but their shares.
+        if gain > 0 or supports[j].atoms.all():
+            matches[j] = marginal
+    return matches
+
+
+def _with_curves(
+    columns: Columns, own: list[Curve | None], bent: dict[int, Curve | None]
+) -> Columns:
+    curves = {j: curve for j, plain in enumerate(own) if (curve := bent.get(j, plain))}
+    return replace(columns, curves=Curves.of(curves))
+
+
+def _moved(old: Columns, new: Columns, drawn: Tensor) -> tuple[Tensor, Tensor]:
+    """Some samples y, and the y that would give under the old curves what they do under the new."""
+    y = drawn[: max(128, min(2048, 2**21 // drawn.shape[1]))]
+    moved = old.points(new.smooth(y))
+    flat = (old.smooth(y - 1e-6) == old.smooth(y + 1e-6)) | ~moved.isfinite()
+    return y, torch.where(flat, y, moved)
 
 
 def _with_shares_held(transform: ColumnTransform, y: Tensor) -> Tensor:
-    """Dividing shares by their sum changes each one's law, so it is the divided ones that must match."""
+    """Dividing shares by their sum changes each one's law, so the divided ones must match."""
     sums = transform.sums
     shares = sums.columns[sums.matrix[~sums.derived & ~sums.one_hot].any(0)]
     if not len(shares):
@@ -79,43 +97,39 @@ def _with_shares_held(transform: ColumnTransform, y: Tensor) -> Tensor:
 
 
 def _differs(y: Tensor, ordered: Tensor) -> Tensor:
-    """A mask of the columns whose histogram in y is far enough from the sorted samples' for a match to gain."""
+    """A mask of the columns whose histogram in y differs enough from the sorted samples'."""
     levels = torch.special.ndtr(torch.linspace(-2.5, 2.5, BINS - 1))
     ranks = (levels * len(ordered)).long()
     bins = torch.searchsorted(ordered[ranks].T.contiguous(), y.T.contiguous())
-    real = y.new_zeros(len(bins), BINS).scatter_add_(1, bins, y.new_ones(()).expand_as(bins)) / len(
-        y
-    )
-    own = torch.diff(ranks + 1, prepend=ranks[:1] * 0, append=torch.tensor([len(ordered) + 1])) / (
-        len(ordered) + 1
-    )
+    counts = y.new_zeros(len(bins), BINS).scatter_add_(1, bins, y.new_ones(()).expand_as(bins))
+    real = counts / len(y)
+    edges = torch.tensor([-1, *ranks, len(ordered)])
+    own = edges.diff() / (len(ordered) + 1)
     return torch.xlogy(real, real / own).sum(1) > BINS * (1 / len(y) + 1 / len(ordered))
 
 
 def _supports(prepared: Prepared, y: Tensor, missing: Tensor) -> list[Support]:
-    """Each column's observed values or, where the rows that lack it are unlike the others, its drawn ones too."""
+    """Each column's observed values, and its drawn ones where they are not missing at random."""
     supports = [each.support for each in prepared.marginals]
-    gappy = (missing.any(0) & ~missing.all(0)).nonzero()[:, 0]
-    if not len(gappy):
+    partial = (missing.any(0) & ~missing.all(0)).nonzero()[:, 0]
+    if not len(partial):
         return supports
-    lacking = missing[:, gappy].double()
-    correlation = ((lacking - lacking.mean(0)) * y[:, gappy]).mean(0) / (
-        lacking.std(0) * y[:, gappy].std(0)
-    )
-    selective = gappy[len(y) * correlation**2 / 2 > penalty(len(gappy)) + 2]
+    lacking = missing[:, partial].double()
+    covariance = ((lacking - lacking.mean(0)) * y[:, partial]).mean(0)
+    correlation = covariance / (lacking.std(0) * y[:, partial].std(0))
+    selective = partial[len(y) * correlation**2 / 2 > penalty(len(partial)) + 2]
     x = prepared.transform.columns.decode(y).numpy() if len(selective) else y.numpy()
     for j in selective.tolist():
         seen = np.repeat(supports[j].values, supports[j].counts)
-        drawn = np.resize(
-            x[missing[:, j], j], round(len(seen) / (1 / missing[:, j].double().mean().item() - 1))
-        )
+        odds = 1 / missing[:, j].double().mean().item() - 1
+        drawn = np.resize(x[missing[:, j], j], round(len(seen) / odds))
         values, counts = np.unique(np.r_[seen, drawn], return_counts=True)
         supports[j] = replace(supports[j], values=values, counts=counts)
     return supports
 
 
 def _untied(before: Tensor, after: Tensor, chosen: Tensor, gaussian: Gaussian) -> Tensor:
-    """The `chosen` columns, but for those that their match would part from columns that they follow.
+    """The `chosen` columns, but for those that a match would part from columns that they follow.
 
     Such a column's error, when it is predicted from the others, is far larger after the match.
     """

@@ -15,7 +15,7 @@ TAIL = 20
 SURPRISE = 15.0
 """A Pareto tail, fitted to 20 rows, leaves a gap this surprising in one column of 70,000."""
 LIGHTEST_TAIL = 0.12
-"""Hill's index of a normal sample. At this index, a wild value is six times as far out as the next."""
+"""Hill's index of a normal sample, at which a wild value is six times as far out as the next."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,8 @@ class Codes:
         """The rows x (n, D), with NaN for codes. A code also matches its float32 spelling."""
         if not len(self.named) and not len(self.found):
             return x
-        x = x.masked_fill(
-            torch.isin(x, torch.cat([self.named, self.named.float().double()]).to(x)), torch.nan
-        )
+        named = torch.cat([self.named, self.named.float().double()]).to(x)
+        x = x.masked_fill(torch.isin(x, named), torch.nan)
         row, code = (x[:, self.columns] == self.found).nonzero().T
         x[row, self.columns[code]] = torch.nan
         return x
@@ -56,9 +55,9 @@ def _codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """A mask of the first values, if they are spelt as codes and stand well apart from the rest."""
     coded = np.zeros(len(values), dtype=bool)
     run = 0
-    while run < len(values) - 1 and CODE.fullmatch(
-        np.format_float_positional(values[run], 3, trim="-")
-    ):
+    for value in values[:-1]:
+        if not CODE.fullmatch(np.format_float_positional(value, 3, trim="-")):
+            break
         run += 1
     for count in range(run, 0, -1):
         middle = np.median(values[count:])
@@ -87,9 +86,8 @@ def _beyond_the_tail(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     outer = outer[np.argsort(-np.abs(values[outer] - middle))]
     logs = np.log(np.abs(values[outer] - middle))
     for last in np.flatnonzero(-np.diff(logs[: most + 1]) > SURPRISE * LIGHTEST_TAIL)[::-1]:
-        inner = np.repeat(logs[last + 1 :], counts[outer[last + 1 :]].clip(max=TAIL + 1))[
-            : TAIL + 1
-        ]
+        repeats = counts[outer[last + 1 :]].clip(max=TAIL + 1)
+        inner = np.repeat(logs[last + 1 :], repeats)[: TAIL + 1]
         if len(inner) <= TAIL:
             continue
         least = SURPRISE * (inner[:-1] - inner[-1]).mean()

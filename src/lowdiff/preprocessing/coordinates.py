@@ -16,12 +16,17 @@ from lowdiff.rng import stream
 from lowdiff.score import Remainder
 
 MOST_AXES = 128
-"""Up to this many columns the model has their whole covariance. Beyond, the rest is independent noise."""
+"""Up to this many columns the model has their whole covariance. Beyond, the rest is white noise."""
 ROWS_A_COMPONENT = 12
-"""With more components than one for every 12 rows, the network memorises before it has learned their shape."""
+"""With fewer rows a component, the network memorises before it has learned their shape."""
 MOST_UNSTRUCTURED = 4096
 LEAST_NOISE = 1e-14
 LATENT_VARIANCE = 2.5
+WITH_FLOOR = "the number of factors above a floor of noise"
+WITHOUT_FLOOR = (
+    "the spectrum has no floor of noise, "
+    "so the network takes as many components as the rows support"
+)
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,7 @@ class Coordinates:
     remainder: Remainder | None = None
     spectrum: Tensor | None = None  # the leading principal components' shares of the variance
     reason: str | None = None  # why `auto` chose this d
-    floorless: bool = (
-        False  # the spectrum falls without a noise floor, as that of most real tables does
-    )
+    floorless: bool = False  # the spectrum has no noise floor, like that of most real tables
 
 
 def blocks(rows: Tensor, index: Tensor) -> Iterator[Tensor]:
@@ -49,18 +52,16 @@ def survey(rows: Tensor, index: Tensor) -> Tensor:
 
 def as_given(rows: Tensor, train: Tensor, dim: int | str, init: str, seed: int) -> Coordinates:
     """The paper's model: the rows' own coordinates, and a subspace through the origin."""
-    D, reason = rows.shape[1], None
+    D = rows.shape[1]
+    reason = None
     if dim == "all":
-        require(
-            D <= MOST_UNSTRUCTURED,
-            f"model.latent_dim=all takes up to {MOST_UNSTRUCTURED:,} columns, not {D:,}.",
-        )
+        limit = f"model.latent_dim=all takes up to {MOST_UNSTRUCTURED:,} columns, not {D:,}."
+        require(D <= MOST_UNSTRUCTURED, limit)
         return Coordinates(torch.eye(D, dtype=torch.float64))
     if isinstance(dim, str):
         y = rows[survey(rows, train)].double()
-        require(
-            len(y) >= 2 * FOLDS, f"{len(y)} rows are too few to choose d. Set model.latent_dim."
-        )
+        enough = len(y) >= 2 * FOLDS
+        require(enough, f"{len(y)} rows are too few to choose d. Set model.latent_dim.")
         k, floor = rank(y, min(D - 1, len(y) // 2, 4 * MOST_AXES), stream(seed, "rank"))
         dim = min(D, len(y)) if not floor and k in (0, D - 1) else k
         reason = "the number of components that suits validation rows best"
@@ -68,9 +69,8 @@ def as_given(rows: Tensor, train: Tensor, dim: int | str, init: str, seed: int) 
     generator = stream(seed, "basis")
     if init == "random":
         return Coordinates(random_basis(D, dim, generator=generator), reason=reason)
-    return Coordinates(
-        principal_axes(lambda: blocks(rows, train), D, dim, generator)[1], reason=reason
-    )
+    _, axes = principal_axes(lambda: blocks(rows, train), D, dim, generator)
+    return Coordinates(axes, reason=reason)
 
 
 def isotropic_remainder(rows: Tensor, train: Tensor, V: Tensor) -> Remainder:
@@ -83,42 +83,24 @@ def isotropic_remainder(rows: Tensor, train: Tensor, V: Tensor) -> Remainder:
 def principal(
     table: Prepared, train: Tensor, dim: int | str, seed: int
 ) -> tuple[Coordinates, Prepared]:
-    """The principal subspace of a table, with a Gaussian off it. The table's y is centred and scaled in place.
-
-    Above a noise floor, a column's scale is its own noise, so that one variance stands for all that is left of
-    every column. Otherwise it is its range, which does not inflate a column that is nearly always the same.
-    """
-    y, generator = table.y, stream(seed, "basis")
-    (n, m), wanted = (len(train), y.shape[1]), 0 if isinstance(dim, str) else dim
+    """The principal subspace of a table, with a Gaussian off it. It rescales y in place."""
+    y = table.y
+    n, m = len(train), y.shape[1]
+    wanted = 0 if isinstance(dim, str) else dim
     require(wanted <= m, f"model.latent_dim={dim} exceeds the {m} columns that vary freely.")
-    require(
-        dim != "all", "model.latent_dim=all and network=unstructured need data.normalize=false."
-    )
+    needs = "model.latent_dim=all and network=unstructured need data.normalize=false."
+    require(dim != "all", needs)
+    generator = stream(seed, "basis")
     some = survey(y, train)
     factors, floor, noise_std = factor_rank(y[some].double(), table.noise.sqrt(), generator)
-    if not floor:
-        table.flatten_piles()
-    centre = torch.stack([x.sum(0) for x in blocks(y, train)]).sum(0) / n
-    scale = noise_std if floor else (y.amax(0) - y.amin(0)).double().clamp_min(1e-6)
-    y.sub_(centre.float()).div_(scale.float())
+    centre, scale = _standardise(table, train, noise_std if floor else None)
 
     most = m if min(MOST_AXES, n - 2) >= m else min(MOST_AXES, max(1, n // 3))
     count = max(factors if floor else most, wanted)
     values, axes = principal_axes(lambda: blocks(y, train), m, min(m, max(count, 16)), generator)
-    exact = int((values > 10 * LEAST_VARIANCE * values[0]).sum())
     total = sum(x.square().sum() for x in blocks(y, train)) / n
-    require(
-        wanted <= exact,
-        f"model.latent_dim={dim} exceeds the rank of the training rows, which is {exact}.",
-    )
-    d = wanted or min(
-        exact, factors if floor else min(count, MOST_FACTORS, max(2, n // ROWS_A_COMPONENT))
-    )
-    reason = (
-        "the number of factors above a floor of noise"
-        if floor
-        else "the spectrum has no floor of noise, so the network takes as many components as the rows support"
-    )
+    supported = min(count, MOST_FACTORS, max(2, n // ROWS_A_COMPONENT))
+    d = _dimension(values, wanted, factors if floor else supported)
 
     rest = (total - values[:count].sum()) / max(1, m - count)
     fitted = torch.cat([values[:count], rest[None]]).clamp_min(LEAST_VARIANCE * values[0])
@@ -126,16 +108,39 @@ def principal(
     variances = _widened(variances, fitted, table.missing(some).double().mean().item())
     variances = _unrounded(variances, axes[:, :count], table.rounding / scale**2)
     remainder = Remainder(variances[-1].item(), axes[:, d:count].contiguous(), variances[d:count])
-    spread = _spread(values[:d], fully=floor)
     coordinates = Coordinates(
-        axes[:, :d].contiguous(),
-        spread,
-        remainder,
-        values / total,
-        None if wanted else reason,
-        not floor,
+        basis=axes[:, :d].contiguous(),
+        spread=_spread(values[:d], fully=floor),
+        remainder=remainder,
+        spectrum=values / total,
+        reason=None if wanted else WITH_FLOOR if floor else WITHOUT_FLOOR,
+        floorless=not floor,
     )
     return coordinates, table.rescaled(centre, scale)
+
+
+def _standardise(table: Prepared, train: Tensor, scale: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Centre and scale y in place, and return the centre and the scale.
+
+    Above a noise floor, `scale` is each column's own noise, so that one variance stands for all
+    that is left of every column. Otherwise the range serves, which does not inflate a column that
+    is nearly always the same.
+    """
+    y = table.y
+    if scale is None:
+        table.flatten_piles()
+        scale = (y.amax(0) - y.amin(0)).double().clamp_min(1e-6)
+    centre = torch.stack([x.sum(0) for x in blocks(y, train)]).sum(0) / len(train)
+    y.sub_(centre.float()).div_(scale.float())
+    return centre, scale
+
+
+def _dimension(values: Tensor, wanted: int, default: int) -> int:
+    """The wanted d or else the default, within the rank that these eigenvalues show."""
+    exact = int((values > 10 * LEAST_VARIANCE * values[0]).sum())
+    excess = f"model.latent_dim={wanted} exceeds the rank of the training rows, which is {exact}."
+    require(wanted <= exact, excess)
+    return wanted or min(exact, default)
 
 
 def _validated(y: Tensor, fitted: Tensor, generator: torch.Generator) -> Tensor:
@@ -147,9 +152,8 @@ def _validated(y: Tensor, fitted: Tensor, generator: torch.Generator) -> Tensor:
 
     count = len(fitted) - 1
     most = min(count, y.shape[1] - 1)
-    variances = torch.stack(
-        [Fold.of(y, fold, most, generator).variances for fold in range(FOLDS)]
-    ).mean(0)
+    folds = [Fold.of(y, fold, most, generator) for fold in range(FOLDS)]
+    variances = torch.stack([fold.variances for fold in folds]).mean(0)
     variances = torch.from_numpy(isotonic_regression(variances, increasing=False).x.copy())
     return variances if most == count else torch.cat([variances, LEAST_NOISE * variances[:1]])
 
@@ -173,8 +177,8 @@ def _unrounded(variances: Tensor, axes: Tensor, rounding: Tensor) -> Tensor:
 def _spread(variances: Tensor, fully: bool) -> Tensor:
     """What to divide the latent coordinates by, so that the noise at t0 drowns none of them.
 
-    Factors get equal variances. A spectrum with no floor is whitened halfway, so that the coarse structure is
-    generated before the fine; no variance stays below a tenth of the mean.
+    Factors get equal variances. A spectrum with no floor is whitened halfway, so that the coarse
+    structure is generated before the fine; no variance stays below a tenth of the mean.
     """
     shape = torch.ones_like(variances) if fully else variances.sqrt()
     return (variances / (LATENT_VARIANCE * (shape / shape.mean()).clamp_min(0.1))).sqrt()

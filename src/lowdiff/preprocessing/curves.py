@@ -1,7 +1,7 @@
 """Rising maps x = G(v) from a model's values to those of the columns, as a model keeps them.
 
-Each is piecewise linear between knots, on the column's own scale or on an asinh scale, which is a logarithm far
-from 0. A flat piece gives one value a probability, and a jump leaves values out.
+Each is piecewise linear between knots, on the column's own scale or on an asinh scale, which is a
+logarithm far from 0. A flat piece gives one value a probability, and a jump leaves values out.
 """
 
 import math
@@ -46,16 +46,13 @@ class Curves:
 
     @classmethod
     def of(cls, curves: Mapping[int, Curve]) -> "Curves":
-        knots = np.full(
-            (2, len(curves), max((len(each.inputs) for each in curves.values()), default=2)),
-            math.inf,
-        )
+        most = max((len(each.inputs) for each in curves.values()), default=2)
+        knots = np.full((2, len(curves), most), math.inf)
         for row, curve in enumerate(curves.values()):
             knots[:, row, : len(curve.inputs)] = curve.inputs, curve.outputs
-        bends = torch.tensor([each.warp for each in curves.values()], dtype=torch.float64).reshape(
-            -1, 1
-        )
-        return cls(torch.tensor(list(curves), dtype=torch.long), bends, *torch.from_numpy(knots))
+        bends = torch.tensor([each.warp for each in curves.values()], dtype=torch.float64)
+        columns = torch.tensor(list(curves), dtype=torch.long)
+        return cls(columns, bends.reshape(-1, 1), *torch.from_numpy(knots))
 
     def forward(self, v: Tensor) -> Tensor:
         """G(v) for v (n, m). It is differentiable."""
@@ -70,7 +67,7 @@ class Curves:
         return v.index_copy(1, self.columns, torch.where(u0 == u1, x0, u).T)
 
     def inverse(self, x: Tensor, upper: bool) -> Tensor:
-        """The lower or upper end of the v with G(v) = x, for x (n, m). Outside G's range both are infinite."""
+        """The lower or upper end of the v with G(v) = x (n, m). It is infinite beyond G's range."""
         if not len(self.columns):
             return x
         own = x.T[self.columns]
@@ -84,16 +81,12 @@ class Curves:
         own = x.T[self.columns]
         v0, v1, u0, u1 = self._piece(self.outputs, own, True)
         offset = self.bend * own
-        slope = (
-            (v1 - v0)
-            / (u1 - u0)
-            * torch.where(self.bend > 0, self.bend * (1 + offset**2).rsqrt(), 1)
-        )
+        warp_slope = torch.where(self.bend > 0, self.bend * (1 + offset**2).rsqrt(), 1)
+        slope = ((v1 - v0) / (u1 - u0) * warp_slope).nan_to_num(0, 0, 0)
+        curvature = -self.bend * offset / (1 + offset**2)
         return (
-            torch.ones_like(x).index_copy(1, self.columns, slope.nan_to_num(0, 0, 0).T),
-            torch.zeros_like(x).index_copy(
-                1, self.columns, (-self.bend * offset / (1 + offset**2)).T
-            ),
+            torch.ones_like(x).index_copy(1, self.columns, slope.T),
+            torch.zeros_like(x).index_copy(1, self.columns, curvature.T),
         )
 
     def range(self, m: int) -> tuple[Tensor, Tensor]:
@@ -119,13 +112,8 @@ class Curves:
 
     def _piece(self, knots: Tensor, at: Tensor, upper: bool, *more: Tensor) -> list[Tensor]:
         """v and u at both ends of the piece that holds each point, then `more` at its start."""
-        end = (
-            torch.searchsorted(knots, at.contiguous(), right=upper)
-            .clamp_min_(1)
-            .minimum(self._last)
-        )
+        end = torch.searchsorted(knots, at.contiguous(), right=upper)
+        end = end.clamp_min_(1).minimum(self._last)
         start = end - 1
-        ends = [
-            each.gather(1, index) for each in (self.inputs, self._warped) for index in (start, end)
-        ]
+        ends = [x.gather(1, index) for x in (self.inputs, self._warped) for index in (start, end)]
         return [*ends, *(each.gather(1, start) for each in more)]

@@ -39,25 +39,17 @@ class Equations:
         if not isinstance(transform, ColumnTransform):
             return cls(transform, matrix, 0 * noise, noise, variances.sqrt())
         copies = transform.copies
-        own = matrix.index_add(1, copies.source, matrix[:, copies.columns] * copies.slope)[
-            :, transform.modelled
-        ]
-        return cls(
-            transform,
-            own,
-            matrix[:, copies.columns] @ copies.offset,
-            noise,
-            transform.spread(variances),
-        )
+        on_copies = matrix[:, copies.columns]
+        own = matrix.index_add(1, copies.source, on_copies * copies.slope)[:, transform.modelled]
+        return cls(transform, own, on_copies @ copies.offset, noise, transform.spread(variances))
 
     @property
     def is_linear(self) -> bool:
         """Whether the equations are linear in y as well."""
         table = self.transform
-        return (
-            not isinstance(table, ColumnTransform)
-            or not self.matrix[:, table.columns.curves.columns].any()
-        )
+        if not isinstance(table, ColumnTransform):
+            return True
+        return not self.matrix[:, table.columns.curves.columns].any()
 
     def line(self, mean: Tensor, variance: Tensor) -> Line:
         """The least-squares line of each cell's x on y ~ N(mean, variance), (rows, m)."""
@@ -74,32 +66,29 @@ class Equations:
     def along(self, line: Line, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The matrix, values and noise covariance of the equations in y."""
         noise = (self.matrix * line.variance[:, None]) @ self.matrix.T + self.noise.diag()
-        return (
-            self.matrix * line.slope[:, None],
-            values - self.offset - line.offset @ self.matrix.T,
-            noise,
-        )
+        values = values - self.offset - line.offset @ self.matrix.T
+        return self.matrix * line.slope[:, None], values, noise
 
     def decode(
         self, y: Tensor, values: Tensor, variance: Tensor, generator: torch.Generator
     ) -> Tensor:
-        """Rows (n, D) for y that meet the equations along a line, moved to meet the equations themselves.
+        """Rows (n, D) for y that meet the equations along a line, moved to meet them exactly.
 
         The moved cells are not rounded, and keep their bounds unless the equations forbid it.
         """
         table = self.transform
         if not isinstance(table, ColumnTransform):
             return y
-        x, values = table.decode(y)[:, table.modelled], values - self.offset
+        x = table.decode(y)[:, table.modelled]
+        values = values - self.offset
         unit = self.spread.expand_as(x)
         if self.noise.any():
             miss = values - x @ self.matrix.T + self.noise.sqrt() * normal_like(values, generator)
             change = least_change(self.matrix, miss, variance.sqrt() + 1e-7 * unit, self.noise)
             values = torch.where(self.noise > 0, (x + change) @ self.matrix.T, values)
         sums = table.sums
-        relations = x.new_zeros(len(sums.matrix), x.shape[1]).index_copy(
-            1, sums.columns, sums.matrix
-        )
+        relations = x.new_zeros(len(sums.matrix), x.shape[1])
+        relations[:, sums.columns] = sums.matrix
         matrix = torch.cat([self.matrix, relations])
         totals = torch.cat([values, sums.totals.expand(len(x), -1)], 1)
         x = project(x, matrix, totals, unit, table.columns.bounds)

@@ -1,8 +1,9 @@
-"""The cheap fit that makes every choice before training: factor analysis, by stochastic EM on interval cells.
+"""The cheap fit behind every choice before training: factor analysis, by stochastic EM.
 
-It is probabilistic PCA (Tipping and Bishop 1999) on columns that are scaled by their own noise. Validation rows
-choose the number of factors. Cells that are missing, on a bound or coarsely rounded are drawn anew in each round
-(Celeux and Diebolt 1985), so the result is also a table with a value for every cell.
+It is probabilistic PCA (Tipping and Bishop 1999) on columns that are scaled by their own noise.
+Validation rows choose the number of factors. Cells that are missing, on a bound or coarsely rounded
+are drawn anew in each round (Celeux and Diebolt 1985), so the result is also a table with a value
+for every cell.
 """
 
 import math
@@ -23,7 +24,7 @@ SWEEPS = 2
 FINE = 0.05
 """Rounding to this share of a column's standard deviation is noise like any other."""
 FREEDOM = 4
-"""Validation rows are scored under a Student's t with this many degrees, so that no one row decides."""
+"""The degrees of the Student's t that scores validation rows, so that no one row decides."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,7 @@ class Fold:
     axes: Tensor  # (m, most)
     noise: Tensor  # (most + 1,)
     residuals: Tensor  # (validation rows, most + 1), their squared distances from each subspace
-    variances: (
-        Tensor  # (most + 1,), of the validation rows: along each axis, then in each other direction
-    )
+    variances: Tensor  # (most + 1,), of the validation rows: along each axis, then off them all
     scores: Tensor  # (validation rows, most + 1), their log likelihoods
 
     @classmethod
@@ -53,25 +52,25 @@ class Fold:
         n, m = train.shape
         values, axes = principal_axes(lambda: [train], m, max(1, most), generator, start)
         floor = LEAST_VARIANCE * values[0]
-        values, axes = values[:most].clamp_min(floor), axes[:, :most]
+        values = values[:most].clamp_min(floor)
+        axes = axes[:, :most]
         k = torch.arange(most + 1)
-        noise = ((train.square().sum() / n - _running(values)) * n / ((n - k) * (m - k))).clamp_min(
-            floor
-        )
+        unexplained = train.square().sum() / n - _running(values)
+        noise = (unexplained * n / ((n - k) * (m - k))).clamp_min(floor)
+
         squares = (valid @ axes).square()
-        residuals = (valid.square().sum(1, keepdim=True) - _running(squares)).clamp_min(
-            floor * (m - k)
-        )
+        residuals = valid.square().sum(1, keepdim=True) - _running(squares)
+        residuals = residuals.clamp_min(floor * (m - k))
+        rest = residuals[:, -1:].mean(0) / (m - most)
+        variances = torch.cat([squares.mean(0), rest]).clamp_min(floor)
+
         distance = _running(squares / values) + residuals / noise
         volume = _running(values.log()) + (m - k) * noise.log()
-        variances = torch.cat([squares.mean(0), residuals[:, -1:].mean(0) / (m - most)]).clamp_min(
-            floor
-        )
         scores = -(volume + (m + FREEDOM) * (distance / FREEDOM).log1p()) / 2
         return cls(values, axes, noise, residuals, variances, scores)
 
     def validated(self) -> tuple[Tensor, Tensor]:
-        """Loadings and a noise variance from the validation rows, up to the last axis that stands out."""
+        """Loadings and noise from the validation rows, up to the last axis that stands out."""
         m, most = self.axes.shape
         rest = self.residuals.mean(0) / (m - torch.arange(most + 1))
         margin = 1 + 3 * math.sqrt(2 / len(self.residuals))
@@ -80,13 +79,13 @@ class Fold:
         return self.axes[:, :k] * (self.variances[:k] - rest[k]).clamp_min(0).sqrt(), rest[k]
 
     def noise_scales(self, y: Tensor, k: int, rough: bool = False) -> Tensor:
-        """Each column's noise beside k factors. Scaling by it and fitting again converges to factor analysis.
+        """Each column's noise beside k factors. Refitting on this scale leads to factor analysis.
 
-        `rough` gives its error when predicted from the others, which keeps a noisy column from passing for a factor.
+        `rough` gives its error when predicted from the others, which keeps a noisy column from
+        passing for a factor.
         """
-        inside = self.axes[:, :k] * (
-            (1 - self.noise[k] / self.values[:k]).clamp_min(0).sqrt() if rough else 1
-        )
+        shrinkage = (1 - self.noise[k] / self.values[:k]).clamp_min(0).sqrt() if rough else 1
+        inside = self.axes[:, :k] * shrinkage
         residual = (y - y @ inside @ inside.T).square().mean(0)
         outside = (1 - inside.square().sum(1)).clamp_min(LEAST_VARIANCE)
         return (residual / outside ** (1 + rough)).clamp_min(self.noise[k] / 100).sqrt()
@@ -122,24 +121,26 @@ class Factors:
 def fit_factors(
     cells: Cells, labels: Tensor, rounds: int, generator: torch.Generator
 ) -> tuple[Factors, Tensor]:
-    """The fit to cells (n, m) of about unit scale, given labels (n, c), and the cells' last draws."""
+    """The fit to cells (n, m) of about unit scale, given labels (n, c), and their last draws."""
     y = first_draws(cells, generator)
     design = torch.cat([torch.ones(len(y), 1, dtype=y.dtype), labels], 1)
     ridge = torch.diag(torch.arange(design.shape[1]).clamp_max(1).to(y))
     regression = torch.linalg.solve(design.T @ design + ridge, design.T)
-    scale, axes = y.std(0).clamp_min(LEAST_VARIANCE**0.5), None
+    scale = y.std(0).clamp_min(LEAST_VARIANCE**0.5)
+    axes = None
     for done in range(rounds):
         effects = regression @ y
         scaled = (y - design @ effects) / scale
         fold = Fold.of(scaled, done, most_factors(*y.shape), generator, axes)
-        k, axes = fewest_factors(fold.scores), fold.axes
-        # A fit is too sure of its own rows. So it takes its variances from the validation rows, and redraws those.
+        k = fewest_factors(fold.scores)
+        axes = fold.axes
+        # A fit is too sure of its own rows. So it takes its variances from the validation rows,
+        # and redraws those.
         held = in_fold(len(y), done)
         loadings, noise = fold.validated()
         factors = Factors(effects, scale[:, None] * loadings, scale**2 * noise)
-        y[held] = redraw(
-            factors.gaussian(labels[held]), cells.take(held), y[held], SWEEPS, generator
-        )
+        prior = factors.gaussian(labels[held])
+        y[held] = redraw(prior, cells.take(held), y[held], SWEEPS, generator)
         scale = scale * fold.noise_scales(scaled, k, rough=done < ROUGH_ROUNDS)
         scale = scale.clamp_min(LEAST_VARIANCE**0.5)
         if done + 1 >= SETTLING_ROUNDS and not unknown(cells, factors.noise).any():
@@ -152,9 +153,7 @@ def first_draws(cells: Cells, generator: torch.Generator) -> Tensor:
     y = (cells.low + cells.high) / 2
     open_ended = ~y.isfinite()
     one = y.new_ones(())
-    y[open_ended] = truncated(
-        0 * one, one, cells.low[open_ended], cells.high[open_ended], generator
-    )
+    y[open_ended] = truncated(0 * one, one, *cells.take(open_ended), generator)
     return y
 
 
@@ -166,19 +165,17 @@ def unknown(cells: Cells, noise: Tensor) -> Tensor:
 def redraw(
     prior: Gaussian, cells: Cells, y: Tensor, sweeps: int, generator: torch.Generator
 ) -> Tensor:
-    """Gibbs sweeps from y: the factors given the cells that are not missing, then the cells given the factors."""
+    """Gibbs sweeps from y: the factors given the observed cells, then cells given the factors."""
     drawn = unknown(cells, prior.noise)
-    gappy, y = cells.missing.any(1), y.clone()
-    partial = gappy.nonzero()[:, 0]
-    groups = [
-        (drawn.any(1) & ~gappy).nonzero()[:, 0],
-        *(partial[block] for block in prior.blocks(len(partial))),
-    ]
+    y = y.clone()
+    incomplete = cells.missing.any(1)
+    partial = incomplete.nonzero()[:, 0]
+    groups = [(drawn.any(1) & ~incomplete).nonzero()[:, 0]]
+    groups += [partial[block] for block in prior.blocks(len(partial))]
     for rows in filter(len, groups):
         own, part, values = prior.at(rows), cells.take(rows), y[rows]
-        posterior = Posterior(
-            own, values, torch.zeros_like(values).masked_fill(part.missing, math.inf)
-        )
+        variances = torch.zeros_like(values).masked_fill(part.missing, math.inf)
+        posterior = Posterior(own, values, variances)
         at = drawn[rows].nonzero(as_tuple=True)
         low, high, noise = part.low[at], part.high[at], own.noise[at[1]]
         for _ in range(sweeps if (drawn[rows] & ~part.missing).any() else 1):

@@ -62,9 +62,8 @@ def _spelt(values: np.ndarray) -> np.ndarray:
         return values.astype(str)
     numbers = np.nan_to_num(values)
     whole = (numbers % 1 == 0).all()
-    return np.where(
-        np.isnan(values), "", (numbers.astype(np.int64) if whole else numbers).astype(str)
-    )
+    text = (numbers.astype(np.int64) if whole else numbers).astype(str)
+    return np.where(np.isnan(values), "", text)
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Conditions:
         return drawn
 
     def by_name(self, y: Any, n: int) -> dict[str, np.ndarray]:
-        """Labels (n,) by name, from a dict or, with one column, its values: one for all rows, or n."""
+        """Labels (n,) by name, from a dict or a lone column's values: one for all rows, or n."""
         names = list(self.columns)
         listed = ", ".join(names)
         require(y is not None, f"This model is conditional: give y, with a value for {listed}.")
@@ -204,8 +203,6 @@ def _standardised(name: str, column: dict[str, Any], values: np.ndarray) -> np.n
 
 
 def _typed(classes: list[str]) -> np.ndarray:
-    if not all(
-        each.removeprefix("-").isdecimal() and str(int(each)) == each for each in classes if each
-    ):
+    if not all(x.removeprefix("-").isdecimal() and str(int(x)) == x for x in classes if x):
         return np.array(classes)
     return np.array([int(each) if each else np.nan for each in classes])

@@ -35,7 +35,7 @@ class Marginal:
     straight: bool = False  # v is the warped x itself
 
     def curve(self, bounds: tuple[float, float] | None = None) -> Curve | None:
-        """With both tails, which keep within the bounds, by default those of the sign. None stands for x = v."""
+        """With tails that keep within the bounds, by default the sign's. None stands for x = v."""
         inputs, outputs = self._with_tails(*bounds or self.support.sign_bounds())
         plain = self.straight and not self.warp.bend and len(inputs) == len(self.inputs) + 2
         return None if plain else Curve(self.warp, inputs, outputs)
@@ -45,49 +45,42 @@ class Marginal:
         inputs, outputs = self._with_tails(-math.inf, math.inf)
         u = self.warp(outputs)
         piece = np.searchsorted(inputs, v).clip(1, len(inputs) - 1)
-        return np.where(
-            u[piece] == u[piece - 1], outputs[piece], self.warp.inverse(np.interp(v, inputs, u))
-        )
+        flat = u[piece] == u[piece - 1]
+        return np.where(flat, outputs[piece], self.warp.inverse(np.interp(v, inputs, u)))
 
     def _with_tails(self, lower: float, upper: float) -> np.ndarray:
         inner = np.column_stack([self.inputs, self.outputs])
-        return np.maximum.accumulate(
-            np.r_[self._tail(-1, lower)[::-1], inner, self._tail(1, upper)]
-        ).T
+        knots = np.r_[self._tail(-1, lower)[::-1], inner, self._tail(1, upper)]
+        return np.maximum.accumulate(knots).T
 
     def _tail(self, side: int, bound: float) -> list[tuple[float, float]]:
         """Knots (v, x) outwards: flat at a pile, bending towards a bound, or else straight on."""
         end = min(0, -side)
-        v, extreme = self.inputs[end], self.support.values[end]
+        v = self.inputs[end]
+        extreme = self.support.values[end]
         if self.support.atoms[end]:
             return [(v, extreme), (v + side * self.scale, extreme)]
-        u, slope = self.warp(self.outputs[end]), self._slope(side)
+        u = self.warp(self.outputs[end])
+        slope = self._slope(side)
         limit = float(self.warp(np.array(bound)))
         room = min(side * (limit - u), side * (limit - self.warp(extreme)) / 2)
         start = v + (limit - side * room - u) / slope if math.isfinite(limit) else limit
-        if side * (start - self.centre) > REACH * self.scale and not (
-            self.warp.bend and math.isfinite(start)
-        ):
+        out_of_reach = side * (start - self.centre) > REACH * self.scale
+        if out_of_reach and not (self.warp.bend and math.isfinite(start)):
             far = side * REACH * self.scale
             if self.warp.bend and not self.straight and side * extreme > 0:
-                # A slope from a few rows, carried on in logarithms, would reach absurd values. So it turns linear.
-                turn = v + (self.warp(2 * extreme) - u) / slope
+                # Carried on in logarithms, a slope from a few rows reaches absurd values.
+                turn = v + (self.warp(2 * extreme) - u) / slope  # from here on it is linear
                 return [(turn, 2 * extreme), (turn + far, 2 * extreme * (1 + slope * abs(far)))]
             return [(v + far, float(self.warp.inverse(u + slope * far)))]
         length = side * min(room / slope, self.scale / 2)
         bend = [
-            (
-                start + 0.6 * halvings * length,
-                float(self.warp.inverse(limit - side * room / 2**halvings)),
-            )
-            for halvings in (0, 1, 2, 4)
+            (start + 0.6 * k * length, float(self.warp.inverse(limit - side * room / 2**k)))
+            for k in (0, 1, 2, 4)
         ]
         last = bound - side * self.support.step / 4  # so that it rounds inwards
         last = side * max(side * last, side * bend[-1][1])
-        return [
-            *bend,
-            *((bend[-1][0] + side * far * self.scale, last) for far in (REACH, REACH + 1)),
-        ]
+        return bend + [(bend[-1][0] + side * far * self.scale, last) for far in (REACH, REACH + 1)]
 
     def _slope(self, side: int) -> float:
         """du/dv over the outer standard deviation of the knots."""
@@ -102,32 +95,29 @@ class Marginal:
 
 
 def straight(support: Support, warp: Warp) -> Marginal:
-    """v is the warped x, but that a pile at an end stands for all v beyond it: a Tobit model (Tobin 1958).
+    """v is the warped x, but that a pile at an end stands for all v beyond it (Tobin 1958).
 
     The centre and scale are those of the line through the normal quantile plot.
     """
-    values, counts, half = support.values, support.counts, support.step / 2
-    points, levels, weights = values.copy(), support.levels.copy(), counts.astype(float)
+    values, counts = support.values, support.counts
+    points = values.copy()
+    levels = support.levels.copy()
+    weights = counts.astype(float)
     for end, side in ((0, 1), (-1, -1)):
         if support.atoms[end]:
-            points[end] += side * half
+            points[end] += side * support.step / 2
             levels[end] += side * counts[end] / counts.sum() / 2
             weights[end] = 1
     u, z = warp(points), ndtri(levels)
     middle, centre = weights @ z / weights.sum(), weights @ u / weights.sum()
     variance = weights @ (z - middle) ** 2
-    scale = (
-        weights @ ((z - middle) * (u - centre)) / variance
-        if variance > 1e-12
-        else np.ptp(warp(values))
-    )
-    inner = points[[0, -1]] @ np.array(
-        [[0.618, 0.382], [0.382, 0.618]]
-    )  # knots are saved, so no row's value
+    covariance = weights @ ((z - middle) * (u - centre))
+    scale = covariance / variance if variance > 1e-12 else np.ptp(warp(values))
+    # Knots are saved, so they must not be any row's value.
+    inner = points[[0, -1]] @ np.array([[0.618, 0.382], [0.382, 0.618]])
     outputs = np.where(support.atoms[[0, -1]], points[[0, -1]], inner)
-    return Marginal(
-        support, warp, warp(outputs), outputs, centre - scale * middle, scale, straight=True
-    )
+    centre -= scale * middle
+    return Marginal(support, warp, warp(outputs), outputs, centre, scale, straight=True)
 
 
 def logarithm(support: Support) -> Warp | None:
@@ -140,7 +130,7 @@ def logarithm(support: Support) -> Warp | None:
 
 
 def softened(support: Support, penalty: float) -> Warp | None:
-    """A scale that is linear for the small half of the values and logarithmic beyond, in either sign.
+    """A scale that is linear for the small half of the values, of either sign, then logarithmic.
 
     None, unless it makes the column alone likelier normal by `penalty` nats.
     """
@@ -150,15 +140,12 @@ def softened(support: Support, penalty: float) -> Warp | None:
     warp = Warp(1 / np.sort(np.abs(x))[len(x) // 2 - 2 : len(x) // 2 + 2].mean())
     before, after = (counts @ (u - counts @ u / counts.sum()) ** 2 for u in (x, warp(x)))
     slopes = math.log(warp.bend) - np.log1p((warp.bend * x) ** 2) / 2
-    return (
-        warp
-        if counts @ slopes + counts.sum() * math.log(before / (after or before)) / 2 > penalty
-        else None
-    )
+    gain = counts @ slopes + counts.sum() * math.log(before / (after or before)) / 2
+    return warp if gain > penalty else None
 
 
 def under(support: Support, warp: Warp) -> Marginal:
-    """A straight curve on this scale or, where that cannot give the column's values, its normal scores."""
+    """A straight curve on this scale or, if that cannot give the values, their normal scores."""
     plain = straight(support, warp)
     if not support.needs_flats:
         return plain
@@ -169,21 +156,22 @@ def under(support: Support, warp: Warp) -> Marginal:
 def matched(
     support: Support, warp: Warp, v: np.ndarray, drawn: np.ndarray
 ) -> tuple[Marginal, float]:
-    """The curve that takes the quantiles of a sorted sample v to the column's, and the nats a row that it gains.
+    """The curve from the quantiles of a sorted sample v to the column's, and its gain, nats a row.
 
-    `drawn` is v under the present curve. Akaike's estimate of the gain on new rows picks the number of knots.
+    `drawn` is v under the present curve. Akaike's estimate of the gain on new rows picks the number
+    of knots.
     """
     n = support.counts.sum()
     options = [(support.atoms, count) for count in RESOLUTIONS if count <= max(3, n / 10)]
     if np.ptp(support.values) <= COARSE * support.step:
         options.append((support.atoms | (support.counts >= SHARED), RESOLUTIONS[1]))
-    probits, centre, scale = _probits(len(v)), v.mean(), v.std()
+    probits = _probits(len(v))
+    centre, scale = v.mean(), v.std()
 
     def through(x: np.ndarray, levels: np.ndarray) -> Marginal:
         wanted = ndtri(levels)
-        inputs = np.interp(wanted, probits, v) + scale * (
-            wanted - wanted.clip(probits[0], probits[-1])
-        )
+        beyond = wanted - wanted.clip(probits[0], probits[-1])
+        inputs = np.interp(wanted, probits, v) + scale * beyond
         return Marginal(support, warp, inputs, x, centre, scale)
 
     candidates = [_knots(support, warp, *option) for option in options]
@@ -197,36 +185,38 @@ def matched(
         return float(shares @ np.log(np.diff(np.r_[0, below, len(x)]) + 0.5))
 
     marginals = [through(*knots) for knots in candidates]
-    merits = [
-        merit(each.at(v)) - len(np.unique(each.inputs)) * (1 / n + 1 / len(v)) for each in marginals
-    ]
+    cost = 1 / n + 1 / len(v)
+    merits = [merit(each.at(v)) - len(np.unique(each.inputs)) * cost for each in marginals]
     return marginals[np.argmax(merits)], max(merits) - merit(drawn)
 
 
 def _knots(
     support: Support, warp: Warp, atoms: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points x, and the share of rows below each: both edges of every atom, and `count` among the other values.
+    """Points x, and the share of rows below each: both edges of every atom, and `count` others.
 
-    Those lie evenly along the normal quantile plot. Each is a mean of four neighbouring values, and so no row's own.
+    Those lie evenly along the normal quantile plot. Each is a mean of four neighbouring values, and
+    so no row's own.
     """
-    values, half = support.values, support.step / 2
+    values = support.values
+    half = support.step / 2
     shares = support.counts[atoms] / support.counts.sum() / 2
     x = np.r_[values[atoms] - half, values[atoms] + half]
     levels = np.r_[support.levels[atoms] - shares, support.levels[atoms] + shares]
     if len(rest := np.flatnonzero(~atoms)):
-        counts, u = support.counts[rest], warp(values[rest])
+        counts = support.counts[rest]
+        u = warp(values[rest])
         shares = (counts.cumsum() - counts / 2) / counts.sum()
         path = ndtri(shares) + (u - u[0]) / (u.std() or 1)
         inner = path[[min(2, len(rest) // 2), max(len(rest) - 3, len(rest) // 2)]]
-        at = rest[
-            np.searchsorted(path, np.linspace(inner[0], inner[1], count)).clip(max=len(rest) - 1)
-        ]
+        even = np.linspace(inner[0], inner[1], count)
+        at = rest[np.searchsorted(path, even).clip(max=len(rest) - 1)]
         first = np.unique(at - 2 + (2 * at < len(values)))
         points = values[(first[:, None] + np.arange(4)).clip(0, len(values) - 1)].mean(1)
         points = points[(np.abs(points[:, None] - values[atoms]) > half * 1.001).all(1)]
         known = np.sort(np.r_[x, values[rest]]), np.sort(np.r_[levels, support.levels[rest]])
-        x, levels = np.r_[x, points], np.r_[levels, np.interp(points, *known)]
+        x = np.r_[x, points]
+        levels = np.r_[levels, np.interp(points, *known)]
     x, levels = np.sort(x), np.sort(levels.round(12))
     inside = (levels > 0) & (levels < 1)
     return x[inside], levels[inside]

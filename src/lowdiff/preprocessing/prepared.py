@@ -1,7 +1,7 @@
 """From a table to its transform, and to rows in the model's units with a value in every cell."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from lowdiff.errors import require
 from lowdiff.inference.gaussian import condition, log_mass
 from lowdiff.linalg import block_rows, large_empty
 from lowdiff.preprocessing.codes import Codes
+from lowdiff.preprocessing.copy_search import find_copies
 from lowdiff.preprocessing.curves import Curves, Warp
 from lowdiff.preprocessing.factor_analysis import (
     FOLDS,
@@ -23,8 +24,8 @@ from lowdiff.preprocessing.factor_analysis import (
     unknown,
 )
 from lowdiff.preprocessing.marginals import Marginal, logarithm, softened, under
-from lowdiff.preprocessing.relation_search import find_copies, find_sums
 from lowdiff.preprocessing.relations import Sums
+from lowdiff.preprocessing.sum_search import find_sums
 from lowdiff.preprocessing.support import Support
 from lowdiff.preprocessing.transform import Columns, ColumnTransform
 from lowdiff.rng import stream
@@ -52,12 +53,11 @@ class Prepared:
     def flatten_piles(self) -> None:
         """Draw the values that stand for a pile at a bound towards that bound, in place.
 
-        They came from a Gaussian. Left as they are, they would bury what a network can learn beyond one.
+        They came from a Gaussian, and as they are would bury what a network can learn beyond one.
         """
         columns = self.transform.columns
-        cells = columns.cells(
-            torch.stack(columns.bounds).nan_to_num(posinf=math.nan, neginf=math.nan)
-        )
+        bounds = torch.stack(columns.bounds).nan_to_num(posinf=math.nan, neginf=math.nan)
+        cells = columns.cells(bounds)
         piled = torch.tensor(np.array([each.support.atoms[[0, -1]] for each in self.marginals])).T
         lower = torch.where(piled[0], cells.high[0], -math.inf)
         upper = torch.where(piled[1], cells.low[1], math.inf)
@@ -72,7 +72,7 @@ class Prepared:
 
 
 def penalty(m: int) -> float:
-    """The nats that a choice must gain for one of m columns, so that luck decides none in 20 tables."""
+    """The nats that a choice must gain in one of m columns: luck then decides in 1 table of 20."""
     return math.log(20 * m)
 
 
@@ -81,44 +81,42 @@ def prepare(
 ) -> Prepared:
     """Fit the transform to rows (n, D) without codes, given their encoded labels (n, c).
 
-    Which values occur, and which relations hold, is read off the `distinct` rows. Only those in `train` shape the rest.
+    Which values occur, and which relations hold, is read off the `distinct` rows. Only those in
+    `train` shape the rest.
     """
     generator = stream(seed, "preprocessing")
     transform, supports = _describe(rows, distinct, codes, generator)
-    m, sums = len(supports), transform.sums
+    m = len(supports)
+    sums = transform.sums
 
     def known(index: Tensor) -> Tensor:
         return transform.known(rows[index].double())
 
     trial = train[: max(128, min(1024, 2**18 // m))]
-    free = known(trial).masked_fill(
-        sums.dependents(m), math.nan
-    )  # an exact tie would decide every choice
-    marginals = _choose(
-        supports,
-        sums,
-        len(trial) // FOLDS,
-        lambda columns: _scores(columns, free, labels[trial], seed),
-    )
+    # An exact tie would decide every choice.
+    free = known(trial).masked_fill(sums.dependents(m), math.nan)
+    marginals = _choose(supports, sums, free, labels[trial], seed)
     columns = _columns(marginals)
+
     some = train[: max(256, min(4096, 2**21 // m))]
     cells = columns.cells(known(some))
     factors, drawn = fit_factors(cells, labels[some], ROUNDS, generator)
+    wide = unknown(cells, factors.noise)
+    rounding = (cells.high - cells.low).masked_fill(wide, 0).square().mean(0) / 12
+    precise = not wide.any()
+
+    def completed(index: Tensor) -> Tensor:
+        if precise and not (x := known(index)).isnan().any():
+            return columns.points(x)
+        own = columns.cells(known(index))
+        prior = factors.gaussian(labels[index])
+        return redraw(prior, own, first_draws(own, generator), FINAL_SWEEPS, generator)
 
     y = large_empty(len(rows), m, torch.float32)
     y[some] = drawn.float()
     others = torch.ones(len(rows), dtype=torch.bool).index_fill(0, some, False).nonzero()[:, 0]
-    widths = (cells.high - cells.low).masked_fill(unknown(cells, factors.noise), 0)
-    rounding = widths.square().mean(0) / 12
-    precise = not unknown(cells, factors.noise).any()
     for index in others.split(block_rows(4 * m)):
-        if precise and not (x := known(index)).isnan().any():
-            y[index] = columns.points(x).float()
-        else:
-            cells, prior = columns.cells(known(index)), factors.gaussian(labels[index])
-            y[index] = redraw(
-                prior, cells, first_draws(cells, generator), FINAL_SWEEPS, generator
-            ).float()
+        y[index] = completed(index).float()
     transform = replace(transform, columns=columns, training_curves=columns.curves)
     return Prepared(transform, marginals, y, factors.noise, rounding, rows)
 
@@ -126,15 +124,14 @@ def prepare(
 def _describe(
     rows: Tensor, distinct: Tensor, codes: Codes, generator: torch.Generator
 ) -> tuple[ColumnTransform, list[Support]]:
-    """A transform with the table's relations and no curves yet, and the support of each modelled column.
+    """A transform with the table's relations and no curves, and each modelled column's support.
 
     Of a very large table, these come from some of its rows and the extremes of all.
     """
     size = max(256, 2**23 // rows.shape[1])
     x = rows[distinct[torch.randperm(len(distinct), generator=generator)[:size]]].double()
-    low, high = (
-        torch.from_numpy(extreme.reduce(rows.numpy())).double() for extreme in (np.fmin, np.fmax)
-    )
+    low = torch.from_numpy(np.fmin.reduce(rows.numpy())).double()
+    high = torch.from_numpy(np.fmax.reduce(rows.numpy())).double()
     require((high - low < 1e150).all(), "Some values are too large to square.")
     extremes = torch.stack([low, high])
     complete = torch.cat([x, extremes.masked_fill((x == extremes[:, None]).any(1), math.nan)])
@@ -149,68 +146,60 @@ def _describe(
     steps = np.array([each.step for each in supports])
     sums = find_sums(copies.solve(x)[:, modelled].numpy(), steps, generator)
     columns = Columns(low[modelled], (high - low)[modelled], grid[:, modelled], Curves.of({}))
-    transform = ColumnTransform(
-        modelled, columns, columns.curves, copies, grid[:, copies.columns], sums, codes
-    )
+    copies_grid = grid[:, copies.columns]
+    transform = ColumnTransform(modelled, columns, columns.curves, copies, copies_grid, sums, codes)
     return transform, supports
 
 
 def _own_order(x: Tensor) -> np.ndarray:
-    """An order of the columns that depends only on where each rises and falls, and so not on the table's."""
+    """An order of the columns by where each rises and falls, and so not by the table's order."""
     turns = x[:4096].diff(dim=0).sign().nan_to_num(2).long()
     weights = torch.randint(2**40, (len(turns), 1), generator=stream(0, "order"))
     return (turns * weights).sum(0).argsort(stable=True).numpy()
 
 
 def _choose(
-    supports: list[Support], sums: Sums, rows: int, score: Callable[[Columns], Tensor]
+    supports: list[Support], sums: Sums, x: Tensor, labels: Tensor, seed: int
 ) -> list[Marginal]:
-    """A curve for each column: on its own scale, a logarithm or a softened one, by `score` (m,) on validation rows.
+    """A curve for each column of x: on its own scale, a logarithm or a softened one, by validation.
 
-    Columns that move together must change together. So each kind is tried on all columns at once. Then the best
-    kind is tried with another in those columns that clearly prefer it.
+    Columns that move together must change together. So each kind is tried on all columns at once.
+    Then the best kind is tried with another in those columns that clearly prefer it.
     """
     cost = penalty(len(supports))
     plain = [under(each, Warp()) for each in supports]
+    logarithms = [logarithm(each) for each in supports]
+    softer = [softened(each, cost) for each in supports]
     kinds = [plain]
-    for warps in (
-        [logarithm(each) for each in supports],
-        [softened(each, cost) for each in supports],
-    ):
-        if any(warps):
-            kinds.append(
-                [
-                    under(own.support, warp) if warp else own
-                    for own, warp in zip(plain, warps, strict=True)
-                ]
-            )
+    for warps in filter(any, (logarithms, softer)):
+        pairs = zip(plain, warps, strict=True)
+        kinds.append([under(own.support, warp) if warp else own for own, warp in pairs])
     if len(kinds) == 1:
-        return kinds[0]
-    scores = torch.stack([score(_columns(kind)) for kind in kinds])
-    best = int((scores.sum(1) - cost * (torch.arange(len(kinds)) > 0)).argmax())
-    own = (
-        scores - max(cost, LEAST_GAIN * rows) * (torch.arange(len(kinds)) != best)[:, None]
-    ).argmax(0)
+        return plain
+
+    scores = torch.stack([_scores(kind, x, labels, seed) for kind in kinds])
+    numbers = torch.arange(len(kinds))
+    best = int((scores.sum(1) - cost * (numbers > 0)).argmax())
+    margin = max(cost, LEAST_GAIN * (len(x) // FOLDS))
+    own = (scores - margin * (numbers != best)[:, None]).argmax(0)
     for relation, dependent in zip(sums.matrix, sums.columns[sums.dependent], strict=True):
         own[dependent] = own[sums.columns[relation != 0]].mode().values
     mixed = [kinds[kind][column] for column, kind in enumerate(own.tolist())]
-    return (
-        mixed
-        if (own != best).any() and score(_columns(mixed)).sum() > scores[best].sum()
-        else kinds[best]
-    )
+    better = (own != best).any() and _scores(mixed, x, labels, seed).sum() > scores[best].sum()
+    return mixed if better else kinds[best]
 
 
-def _scores(columns: Columns, x: Tensor, labels: Tensor, seed: int) -> Tensor:
-    """For each column, the log likelihood of its validation cells given the rest of their rows, in x's units."""
-    held, cells = in_fold(len(x), 0), columns.cells(x)
-    factors, _ = fit_factors(
-        cells.take(~held), labels[~held], SETTLING_ROUNDS, stream(seed, "trial")
-    )
-    x, cells, prior = x[held], cells.take(held), factors.gaussian(labels[held])
-    terms = columns.log_det(x, cells).nan_to_num(
-        neginf=0
-    )  # a cell that a relation determined may be invalid
+def _scores(marginals: list[Marginal], x: Tensor, labels: Tensor, seed: int) -> Tensor:
+    """Each column's log likelihood of validation cells given their rows' others, in x's units."""
+    columns = _columns(marginals)
+    cells = columns.cells(x)
+    held = in_fold(len(x), 0)
+    generator = stream(seed, "trial")
+    factors, _ = fit_factors(cells.take(~held), labels[~held], SETTLING_ROUNDS, generator)
+    x, cells = x[held], cells.take(held)
+    prior = factors.gaussian(labels[held])
+    # A cell that a relation determined may be invalid.
+    terms = columns.log_det(x, cells).nan_to_num(neginf=0)
     for rows in prior.blocks(len(x)):
         part = cells.take(rows)
         terms[rows] += log_mass(*condition(prior.at(rows), part)[0].cavities(), *part)
@@ -218,16 +207,12 @@ def _scores(columns: Columns, x: Tensor, labels: Tensor, seed: int) -> Tensor:
 
 
 def _grid(supports: Sequence[Support]) -> Tensor:
-    return (
-        torch.tensor([(each.per_unit, each.multiple) for each in supports], dtype=torch.float64)
-        .reshape(-1, 2)
-        .T
-    )
+    pairs = [(each.per_unit, each.multiple) for each in supports]
+    return torch.tensor(pairs, dtype=torch.float64).reshape(-1, 2).T
 
 
 def _columns(marginals: Sequence[Marginal]) -> Columns:
-    centre, scale = torch.tensor(
-        [(each.centre, each.scale) for each in marginals], dtype=torch.float64
-    ).T
+    pairs = [(each.centre, each.scale) for each in marginals]
+    centre, scale = torch.tensor(pairs, dtype=torch.float64).T
     curves = {j: curve for j, each in enumerate(marginals) if (curve := each.curve())}
     return Columns(centre, scale, _grid([each.support for each in marginals]), Curves.of(curves))

@@ -1,4 +1,4 @@
-"""The number of factors in a table, by cross-validation, and whether all else is a floor of noise."""
+"""The number of factors in a table, by cross-validation, and whether the rest is a noise floor."""
 
 import math
 
@@ -19,32 +19,36 @@ def rank(y: Tensor, most: int, generator: torch.Generator) -> tuple[int, bool]:
 
 
 def factor_rank(y: Tensor, scale: Tensor, generator: torch.Generator) -> tuple[int, bool, Tensor]:
-    """For columns with their own noise, from a first guess at its `scale`. Also returns the scale that it finds.
+    """For columns with their own noise, from a guess at its `scale`. Also gives a better scale.
 
-    A scale that is slightly off shows as more factors. So each clear drop in the spectrum, where little is left
-    below it, is tried with the scale that suits it.
+    A scale that is slightly off shows as more factors. So each clear drop in the spectrum is tried
+    with the scale that suits it.
     """
-    y, most = y - y.mean(0), most_factors(*y.shape)
+    y = y - y.mean(0)
+    most = most_factors(*y.shape)
     folds = _folds(y / scale, most, generator)
-    first, values = fewest_factors(_scores(folds)), folds[0].values
-    drops = torch.where(
-        values[1:first] < 50 * folds[0].noise[first],
-        values[: max(0, first - 1)] / values[1:first],
-        0,
-    )
+    first = fewest_factors(_scores(folds))
     tried = []
-    for k in sorted(
-        (drops.argsort(descending=True)[: min(2, int((drops > 2).sum()))] + 1).tolist()
-    ):
-        own, axes = scale, folds[0].axes[:, :k]
+    for k in _drops(folds[0], first):
+        own = scale
+        axes = folds[0].axes[:, :k]
         for _ in range(REFITS):
             fold = Fold.of(y / own, 0, k, generator, axes)
-            own, axes = own * fold.noise_scales(y / own, k), fold.axes
+            own = own * fold.noise_scales(y / own, k)
+            axes = fold.axes
         tried.append((k, own, _folds(y / own, most, generator)))
     tried.append((first, scale, folds))
     scores = torch.stack([_scores(folds)[:, k] - own.log().sum() for k, own, folds in tried], 1)
     k, scale, folds = tried[fewest_factors(scores)]
     return k, _has_floor(folds, k), scale
+
+
+def _drops(fold: Fold, k: int) -> list[int]:
+    """Up to two numbers of factors below k, after which the spectrum halves and little is left."""
+    values = fold.values[:k]
+    drops = torch.where(values[1:] < 50 * fold.noise[k], values[:-1] / values[1:], 0)
+    count = min(2, int((drops > 2).sum()))
+    return sorted((drops.argsort(descending=True)[:count] + 1).tolist())
 
 
 def _folds(y: Tensor, most: int, generator: torch.Generator) -> list[Fold]:
@@ -58,8 +62,8 @@ def _scores(folds: list[Fold]) -> Tensor:
 def _has_floor(folds: list[Fold], k: int) -> bool:
     """Whether what k factors leave is Gaussian noise, in at least half of the directions.
 
-    The squared length of such noise is a multiple of a chi-squared. If a gamma law of another shape suits the
-    validation rows clearly better, there is structure left for the network.
+    The squared length of such noise is a multiple of a chi-squared. If a gamma law of another shape
+    suits the validation rows clearly better, there is structure left for the network.
     """
     m, most = folds[0].axes.shape
     if k and all(fold.noise[k] <= 2 * LEAST_VARIANCE * fold.values[0] for fold in folds):

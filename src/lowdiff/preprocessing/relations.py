@@ -15,7 +15,7 @@ DERIVED_WEIGHT = 1e3
 
 @dataclass(frozen=True)
 class Copies:
-    """Columns that are not modelled: x[columns] = offset + slope x[source]. A constant has the slope 0."""
+    """Unmodelled columns, x[columns] = offset + slope x[source]. A constant has the slope 0."""
 
     columns: Tensor
     source: Tensor
@@ -33,17 +33,12 @@ class Copies:
 
     def solve(self, x: Tensor) -> Tensor:
         """x (n, D), with each missing source taken from a copy of it."""
-        row, copy = (
-            (x[:, self.source].isnan() & ~x[:, self.columns].isnan() & (self.slope != 0))
-            .nonzero()
-            .T
-        )
+        solvable = x[:, self.source].isnan() & ~x[:, self.columns].isnan() & (self.slope != 0)
+        row, copy = solvable.nonzero().T
         if not len(row):
             return x
-        return x.index_put(
-            (row, self.source[copy]),
-            (x[row, self.columns[copy]] - self.offset[copy]) / self.slope[copy],
-        )
+        sources = (x[row, self.columns[copy]] - self.offset[copy]) / self.slope[copy]
+        return x.index_put((row, self.source[copy]), sources)
 
     def broken(self, x: Tensor) -> Tensor:
         return ((x[:, self.columns] - self.values(x)).abs() > self.tolerance).any(1)
@@ -51,9 +46,10 @@ class Copies:
 
 @dataclass(frozen=True)
 class Sums:
-    """matrix @ x[columns] = totals among modelled columns: totals, shares, one-hot groups and weighted sums.
+    """matrix @ x[columns] = totals: totals, shares, one-hot groups and weighted sums.
 
-    The model has all of their columns, and comes near each relation. `hold` takes a row the rest of the way.
+    The model has all of their columns, and comes near each relation. `hold` takes a row the rest of
+    the way.
     """
 
     columns: Tensor  # (t,)
@@ -67,9 +63,8 @@ class Sums:
 
     @classmethod
     def none(cls) -> "Sums":
-        index, numbers, flags = (
-            torch.zeros(0, dtype=kind) for kind in (torch.long, torch.float64, torch.bool)
-        )
+        numbers = torch.zeros(0, dtype=torch.float64)
+        index, flags = numbers.long(), numbers.bool()
         return cls(index, numbers.reshape(0, 0), numbers, numbers, index, flags, flags, numbers)
 
     def dependents(self, m: int) -> Tensor:
@@ -85,7 +80,7 @@ class Sums:
         return x.index_copy(1, self.columns, torch.where(determined, solved, own))
 
     def misses(self, x: Tensor) -> Tensor:
-        """How far the rows are from each relation, (n, r). It is NaN where a cell of it is missing."""
+        """How far the rows are from each relation, (n, r), or NaN where a cell of it is missing."""
         own = x[:, self.columns]
         unknown = own.isnan().double() @ self.matrix.abs().T > 0
         return (own.nan_to_num() @ self.matrix.T - self.totals).masked_fill(unknown, math.nan)
@@ -104,47 +99,45 @@ class Sums:
     ) -> Tensor:
         """The rows x (n, m), with their `free` cells moved so that every relation holds.
 
-        A one-hot group goes to the cell with the greatest `lead`. `valid` takes rows to the nearest valid values.
+        A one-hot group goes to the cell with the greatest `lead`. `valid` takes rows to the nearest
+        valid values.
         """
         if not len(self.columns):
             return x
-        own, movable = x[:, self.columns], free[:, self.columns]
-        for group in self.matrix[self.one_hot] != 0:
-            taken = (own * (group & ~movable)).sum(1, keepdim=True) > 0
-            winner = (
-                lead[:, self.columns]
-                .masked_fill(~(group & movable), -math.inf)
-                .argmax(1, keepdim=True)
-            )
-            own = torch.where(
-                group & movable, ((torch.arange(len(group)) == winner) & ~taken).double(), own
-            )
-            movable = movable & ~group
-        lower, upper = (
-            torch.where(self._follows, side * math.inf, b[self.columns])
-            for side, b in zip((-1, 1), bounds, strict=True)
-        )
+
+        def rounded(own: Tensor) -> Tensor:
+            return valid(x.index_copy(1, self.columns, own))[:, self.columns]
+
+        own, movable = self._one_hot(*(each[:, self.columns] for each in (x, free, lead)))
+        lower = bounds[0][self.columns].masked_fill(self._follows, -math.inf)
+        upper = bounds[1][self.columns].masked_fill(self._follows, math.inf)
         spread = self._yield * movable
         own = project(own, self.matrix, self.totals, spread, (lower, upper))
-        own = torch.where(movable, valid(x.index_copy(1, self.columns, own))[:, self.columns], own)
-        exact = self._eliminate(own, _room(own, spread, (lower, upper)) + ZERO * spread)[0]
-        rounded = valid(x.index_copy(1, self.columns, exact))[:, self.columns]
+        own = torch.where(movable, rounded(own), own)
+        exact, _ = self._eliminate(own, _room(own, spread, (lower, upper)) + ZERO * spread)
+        nearest = rounded(exact)
         slack = (self.tolerance[:, None] * (self.matrix != 0)).amax(0) + ZERO * self.spread
-        return x.index_copy(
-            1,
-            self.columns,
-            torch.where(movable & ((rounded - exact).abs() <= slack), rounded, exact),
-        )
+        close = movable & ((nearest - exact).abs() <= slack)
+        return x.index_copy(1, self.columns, torch.where(close, nearest, exact))
+
+    def _one_hot(self, x: Tensor, free: Tensor, lead: Tensor) -> tuple[Tensor, Tensor]:
+        """x (n, t) with its one-hot groups settled, and the cells that are still free."""
+        for group in self.matrix[self.one_hot] != 0:
+            taken = (x * (group & ~free)).sum(1, keepdim=True) > 0
+            winner = lead.masked_fill(~(group & free), -math.inf).argmax(1, keepdim=True)
+            hot = (torch.arange(len(group)) == winner) & ~taken
+            x = torch.where(group & free, hot.double(), x)
+            free = free & ~group
+        return x, free
 
     @cached_property
     def _follows(self) -> Tensor:
-        return torch.zeros_like(self.spread, dtype=torch.bool).index_fill(
-            0, self.dependent[self.derived], True
-        )
+        none = torch.zeros_like(self.spread, dtype=torch.bool)
+        return none.index_fill(0, self.dependent[self.derived], True)
 
     @cached_property
     def _yield(self) -> Tensor:
-        """How readily each column gives way: all shares of one sum alike, and a derived column most."""
+        """How readily each column gives way: the shares of a sum alike, a derived column most."""
         spread = self.spread.clone()
         for group in self.matrix[~self.derived] != 0:
             spread[group] = spread[group].mean()
@@ -153,36 +146,34 @@ class Sums:
     def _eliminate(self, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Gauss-Jordan elimination for each row, with pivots of the greatest positive weight.
 
-        Returns the rows with their pivots solved for, and a mask of the pivots that no other such cell enters.
+        Returns the rows with their pivots solved for, and a mask of the pivots that no other such
+        cell enters.
         """
-        n, rows = len(x), torch.arange(len(x))
-        system = torch.cat(
-            [self.matrix.expand(n, -1, -1), (self.totals - x @ self.matrix.T)[..., None]], 2
-        )
+        rows = torch.arange(len(x))
+        misses = self.totals - x @ self.matrix.T
+        system = torch.cat([self.matrix.expand(len(x), -1, -1), misses[..., None]], 2)
         pivots = []
         for relation in range(len(self.matrix)):
             equation = system[:, relation]
-            merit, pivot = (weights * equation[:, :-1].abs() * (equation[:, :-1].abs() > ZERO)).max(
-                1
-            )
+            size = equation[:, :-1].abs()
+            merit, pivot = (weights * size * (size > ZERO)).max(1)
             equation = torch.where(merit[:, None] > 0, equation / equation[rows, pivot, None], 0)
             system = system - system[rows, :, pivot, None] * equation[:, None]
             system[:, relation] = equation
             pivots.append(pivot)
         at = torch.stack(pivots, 1)
         alone = ((system[..., :-1].abs() > ZERO) & (weights[:, None] > 0)).sum(2) == 1
-        return x.scatter_add(1, at, system[..., -1]), torch.zeros_like(x).scatter_add(
-            1, at, alone.double()
-        ) > 0
+        determined = torch.zeros_like(x).scatter_add(1, at, alone.double()) > 0
+        return x.scatter_add(1, at, system[..., -1]), determined
 
 
 def project(
     x: Tensor, matrix: Tensor, totals: Tensor, spread: Tensor, bounds: tuple[Tensor, Tensor]
 ) -> Tensor:
-    """Move the rows x (n, t) towards matrix @ x = totals, within the bounds, by affine scaling (Dikin 1967).
+    """Move the rows x (n, t) towards matrix @ x = totals, within the bounds.
 
-    Each cell's share of the change is in proportion to its `spread` and its distance from a bound. So shares with
-    one spread are divided by their sum.
+    This is affine scaling (Dikin 1967). Each cell's share of the change is in proportion to its
+    `spread` and its distance from a bound. So shares with one spread are divided by their sum.
     """
     lower, upper = bounds
     for _ in range(INTERIOR_STEPS):
@@ -196,7 +187,7 @@ def project(
 def least_change(
     matrix: Tensor, miss: Tensor, spread: Tensor, noise: Tensor | None = None
 ) -> Tensor:
-    """The likeliest change (n, t) of cells with this spread that adds `miss` (n, r) to matrix @ x."""
+    """The likeliest change (n, t) of cells with this spread that adds `miss` (n, r) to the sums."""
     pulled = matrix * spread.square()[:, None]
     gram = pulled @ matrix.T if noise is None else pulled @ matrix.T + noise.diag()
     unit = gram.diagonal(0, 1, 2).rsqrt().nan_to_num(posinf=0)
@@ -205,6 +196,6 @@ def least_change(
 
 
 def _room(x: Tensor, spread: Tensor, bounds: tuple[Tensor, Tensor]) -> Tensor:
-    """How far a cell may move: its spread, which beside a bound shrinks as the root of the distance."""
+    """How far a cell may move: its spread, which shrinks as the root of its distance to a bound."""
     distance = torch.minimum(x - bounds[0], bounds[1] - x).clamp_min(0)
     return torch.where(distance.isfinite(), (distance * spread).sqrt(), spread)

@@ -10,7 +10,7 @@ MOST_LEVELS = 20
 SHARED = 3
 """No value is kept, or drawn again, unless at least this many rows have it."""
 PILE = 5
-"""Among many values, a pile has this many times the rows of the median value, and a hundredth of all rows."""
+"""Among many values, a pile has this many times the median value's rows, and 1% of all rows."""
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,11 @@ class Support:
             return np.ones(2, dtype=bool)
         if len(counts) <= MOST_LEVELS:
             return counts >= SHARED
-        return (
-            counts >= max(PILE * np.median(counts), counts.sum() / 100)
-            if counts.max() >= PILE
-            else counts < 0
-        )
+        return counts >= max(PILE * np.median(counts), counts.sum() / 100)
 
     @property
     def needs_flats(self) -> bool:
-        """Whether a straight curve would draw the wrong kind of values: between levels, or never an inner pile."""
+        """Whether a straight curve would draw values between levels, or never an inner pile."""
         if self.atoms.all():
             return bool(np.diff(self.values).max() > 1.5 * self.step)
         return not self.step and bool(self.atoms[1:-1].any())
@@ -63,23 +59,23 @@ class Support:
         return (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
 
     def sign_bounds(self) -> tuple[float, float]:
-        """A column keeps its sign, and is 0 only if it has been. The bounds are those before rounding."""
-        low, high, half = self.values[0], self.values[-1], self.step / 2
-        return (
-            -math.inf if low < 0 else half if low > 0 else -half,
-            math.inf if high > 0 else -half if high < 0 else half,
-        )
+        """The bounds before rounding. A column keeps its sign, and is 0 only if it has been."""
+        low, high = self.values[[0, -1]]
+        half = self.step / 2
+        lower = -math.inf if low < 0 else half if low > 0 else -half
+        upper = math.inf if high > 0 else -half if high < 0 else half
+        return lower, upper
 
     def bounds(self, penalty: float) -> tuple[float, float]:
         """The sign's bounds, or nearer ones where the values fill their range to an edge."""
         ranks = np.repeat(self.values, self.counts)
         lower, upper = self.sign_bounds()
-        return max(lower, -self._edge(-ranks[::-1], penalty)), min(
-            upper, self._edge(ranks, penalty)
-        )
+        lower = max(lower, -self._edge(-ranks[::-1], penalty))
+        upper = min(upper, self._edge(ranks, penalty))
+        return lower, upper
 
     def _edge(self, ranks: np.ndarray, penalty: float) -> float:
-        """The upper end, if the top fifth is likelier uniform than exponential by `penalty` nats."""
+        """The upper end, if a uniform top fifth beats an exponential one by `penalty` nats."""
         count = len(ranks) // 5
         excess = ranks[len(ranks) - count :] - ranks[-count - 1] + self.step / 2
         if not count or excess[-1] <= self.step:
@@ -87,9 +83,8 @@ class Support:
         spacing = excess[-1] / count
         if count * math.log(math.e * excess.mean() / (excess[-1] + spacing)) < penalty:
             return math.inf
-        end = _roundest(
-            ranks[-1], ranks[-1] + 8 * spacing
-        )  # a new row passes 8 spacings once in 3,000 tables
+        # A new row passes 8 spacings once in 3,000 tables.
+        end = _roundest(ranks[-1], ranks[-1] + 8 * spacing)
         return (np.floor(end / self.step + 1e-6) + 0.5) * self.step if self.step else end
 
 
@@ -101,7 +96,7 @@ def precision(values: np.ndarray) -> float:
 
 
 def _per_unit(values: np.ndarray) -> float:
-    """10^p for the fewest decimals p that spell all values, or 0 if they use all the digits of their type."""
+    """10^p for the fewest decimals p that spell all values, or 0 if they use all their digits."""
     largest = np.abs(values).max()
     if largest < 2**53 and (values == np.round(values)).all():
         return 1.0
@@ -111,9 +106,7 @@ def _per_unit(values: np.ndarray) -> float:
     for some in (values[:: len(values) // 8 + 1], values):
         scaled = powers[:, None] * some
         powers = powers[(np.abs(scaled - np.round(scaled)) <= error * np.abs(scaled)).all(1)]
-    if len(powers):
-        return float(powers[0])
-    return 0.0
+    return float(powers[0]) if len(powers) else 0.0
 
 
 def _roundest(low: float, high: float) -> float:

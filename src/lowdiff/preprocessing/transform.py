@@ -1,7 +1,8 @@
 """The one way between the data's own units and the model's. No other code knows the units.
 
-A row is x = hold(round(G(centre + scale y))): y comes from the model, G is each column's curve, `round` is to
-its grid, and `hold` keeps the exact relations. Going back, each cell is an interval of y.
+A row is x = hold(round(G(centre + scale y))): y comes from the model, G is each column's curve,
+`round` is to its grid, and `hold` keeps the exact relations. Going back, each cell is an interval
+of y.
 """
 
 import math
@@ -23,7 +24,7 @@ class Columns:
 
     centre: Tensor  # (m,)
     scale: Tensor  # (m,)
-    grid: Tensor  # (2, m): values are multiples of grid[1] / grid[0], or of nothing where grid[0] is 0
+    grid: Tensor  # (2, m): values are multiples of grid[1] / grid[0], unless grid[0] is 0
     curves: Curves
 
     @cached_property
@@ -42,23 +43,19 @@ class Columns:
         return on_grid(self.smooth(y), self.grid)
 
     def cells(self, x: Tensor) -> Cells:
-        """The y that give x (n, m). A value beyond a bound is taken as on it, and NaN as any value."""
+        """The y that give x (n, m). A value beyond a bound counts as on it, NaN as any value."""
         inside = on_grid(x.clamp(*self.bounds), self.grid)
         low = (self.curves.inverse(inside - self.steps / 2, upper=False) - self.centre) / self.scale
         high = (self.curves.inverse(inside + self.steps / 2, upper=True) - self.centre) / self.scale
         return Cells(low, high).hide(x.isnan())
 
     def log_det(self, x: Tensor, cells: Cells) -> Tensor:
-        """log dy/dx of each exact cell, 0 for an interval, and -inf for a value that is never drawn. (n, m)."""
+        """log dy/dx of each exact cell, 0 for an interval, -inf for a value that is never drawn."""
         slopes = torch.where(self.steps > 0, 0, self.curves.slopes(x)[0] / self.scale)
         lower, upper = self.bounds
         outside = (x < lower - self.steps / 2) | (x > upper + self.steps / 2)
-        terms = torch.where(
-            cells.high - cells.low > 1e-9 * self.steps / self.scale.maximum(self.steps),
-            0,
-            slopes.log(),
-        )
-        return terms.masked_fill(outside, -math.inf)
+        interval = cells.high - cells.low > 1e-9 * self.steps / self.scale.maximum(self.steps)
+        return torch.where(interval, 0, slopes.log()).masked_fill(outside, -math.inf)
 
     def points(self, x: Tensor) -> Tensor:
         """One y for each cell, without rounding: the middle of its interval, or the finite end."""
@@ -83,13 +80,12 @@ def on_grid(x: Tensor, grid: Tensor) -> Tensor:
     per_unit, multiple = grid
     if not per_unit.any():
         return x
-    return torch.where(
-        per_unit > 0, (x * (per_unit / multiple)).round() * multiple / per_unit + 0.0, x
-    )
+    rounded = (x * (per_unit / multiple)).round() * multiple / per_unit + 0.0
+    return torch.where(per_unit > 0, rounded, x)
 
 
 class Transform:
-    """The identity, for the paper's model. Rows x are (n, D), and their standard form y is (n, m)."""
+    """The identity, for the paper's model. Rows x are (n, D), and their standard form y (n, m)."""
 
     dtype = torch.float32
 
@@ -138,7 +134,7 @@ class Transform:
 class ColumnTransform(Transform):
     """The transform of a table."""
 
-    modelled: Tensor  # (m,), the table's column for each of y's, in an order that the table's does not change
+    modelled: Tensor  # (m,), the table's column for each of y's, in an order of their own
     columns: Columns
     training_curves: Curves
     copies: Copies
@@ -149,11 +145,9 @@ class ColumnTransform(Transform):
     dtype = torch.float64  # a mean of 1e6 hides 1e-3 in float32
 
     def decode(self, y: Tensor, given: Tensor | None = None) -> Tensor:
-        lead = (
-            y - self.columns.points(y.new_full((1, y.shape[1]), 0.5))
-            if self.sums.one_hot.any()
-            else y
-        )
+        lead = y
+        if self.sums.one_hot.any():
+            lead = y - self.columns.points(y.new_full((1, y.shape[1]), 0.5))
         return self._finish(self.columns.decode(y), given, lead)
 
     def smooth(self, y: Tensor) -> Tensor:
@@ -182,9 +176,8 @@ class ColumnTransform(Transform):
 
     def pull_back(self, score: Tensor, x: Tensor) -> Tensor:
         slope, curvature = self.columns.curves.slopes(x[:, self.modelled])
-        return torch.zeros_like(x).index_copy(
-            1, self.modelled, score * slope / self.columns.scale + curvature
-        )
+        own = score * slope / self.columns.scale + curvature
+        return torch.zeros_like(x).index_copy(1, self.modelled, own)
 
     def uncalibrated(self) -> "ColumnTransform":
         return replace(self, columns=replace(self.columns, curves=self.training_curves))
@@ -208,14 +201,12 @@ class ColumnTransform(Transform):
     def widen(self, x: Tensor, offset: bool = True) -> Tensor:
         """All of the table's columns from the modelled ones. A direction takes no `offset`."""
         copies = self.copies
-        rows = x.new_zeros(len(x), len(self.modelled) + len(copies.columns)).index_copy_(
-            1, self.modelled, x
-        )
+        rows = x.new_zeros(len(x), len(self.modelled) + len(copies.columns))
+        rows.index_copy_(1, self.modelled, x)
         if not len(copies.columns):
             return rows
-        return rows.index_copy(
-            1, copies.columns, copies.slope * rows[:, copies.source] + offset * copies.offset
-        )
+        copied = copies.slope * rows[:, copies.source] + offset * copies.offset
+        return rows.index_copy(1, copies.columns, copied)
 
     def _finish(self, x: Tensor, given: Tensor | None, lead: Tensor) -> Tensor:
         """From valid values of the modelled columns to whole rows that obey the relations."""
@@ -223,11 +214,8 @@ class ColumnTransform(Transform):
         if given is not None:
             known = self.known(given)
             free = known.isnan()
-            x = torch.where(
-                free,
-                x,
-                on_grid(known, self.columns.grid).where(given[:, self.modelled].isnan(), known),
-            )
+            known = on_grid(known, self.columns.grid).where(given[:, self.modelled].isnan(), known)
+            x = torch.where(free, x, known)
         rows = self.widen(self.sums.hold(x, free, lead, self.columns.bounds, self.columns.nearest))
         rows[:, self.copies.columns] = on_grid(rows[:, self.copies.columns], self.copies_grid)
         return rows if given is None else torch.where(given.isnan(), rows, given)

@@ -28,7 +28,7 @@ def metrics_of(settings: Settings, has_truth: bool) -> dict[str, Metric]:
 
 
 def evaluate(case: Case, metrics: dict[str, Metric]) -> tuple[dict[str, float], Values]:
-    """The numbers, led by those of the training, and the curves, with a note of each skipped metric."""
+    """The numbers, led by the training's, and the curves, with a note of each skipped metric."""
     values = dict(case.model.record.facts["training"])
     for name, metric in metrics.items():
         try:

@@ -305,5 +305,5 @@ def _require_modellable(settings: Settings, n: int) -> None:
 
 
 def _clamp_to_training(latents: Tensor, train: Tensor) -> None:
-    """One validation row far beyond the training rows would decide by itself when training stops."""
+    """One validation row far beyond the training rows would alone decide when training stops."""
     latents.clamp_(*latents[train].aminmax(dim=0))

@@ -29,7 +29,7 @@ def complete(
     rows: Any = None,
     y: dict[str, Any] | None = None,
 ) -> tuple[Model, dict[str, float]]:
-    """Do all that is missing in a folder that `storage.claimed` holds. Returns the model and metrics."""
+    """Do all that is missing in a folder held by `storage.claimed`. Gives the model and metrics."""
     with threads(settings.run.threads):
         source = source_of(settings, rows, y)
         metrics = metrics_of(settings, source.truth is not None)
@@ -67,7 +67,7 @@ def trial(*overrides: str, out: str | Path, config_dir: str | Path | None = None
 
 
 def _require_as_saved(settings: Settings, folder: Path) -> None:
-    """A run that is being continued must have the data, and derive the values, that it had before."""
+    """A run that goes on must have the data, and derive the values, that it had before."""
     config = storage.read_config(folder)
     if "requested" not in config and "data_fingerprint" not in config:
         return

@@ -20,13 +20,11 @@ def load(
     allowed = [Affects.SAMPLING, Affects.DIGITS, *[Affects.METRICS] * evaluating]
     names = ", ".join(key for key, effect in EFFECTS.items() if effect in allowed)
     for key in map(override_key, overrides):
-        require(
-            affects(key) in allowed, f"{key} cannot be set on a trained model. These can: {names}."
-        )
+        message = f"{key} cannot be set on a trained model. These can: {names}."
+        require(affects(key) in allowed, message)
     needed = ["network", "sampler", *["data", "latent", "metrics"] * evaluating]
-    settings = Settings.of(
-        restore(storage.read_config(folder), overrides, config_dir, needed=needed)
-    )
+    config = restore(storage.read_config(folder), overrides, config_dir, needed=needed)
+    settings = Settings.of(config)
     require_effects([settings], overrides)
     return under_settings(Model.load(folder, config_dir, sampler_of(settings)), settings), settings
 

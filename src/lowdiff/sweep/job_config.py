@@ -32,9 +32,8 @@ def composed_settings(composed: DictConfig, launch: Any) -> Settings:
     config = plain(composed, launch.runtime.choices)
     config_dir = own_config_dir(launch)
     if config["rerun"]:
-        own = [
-            each for each in launch.overrides.task if not each.startswith(("experiment=", "~study"))
-        ]
+        of_study = ("experiment=", "~study")
+        own = [each for each in launch.overrides.task if not each.startswith(of_study)]
         saved = storage.read_config(Path(str(config["rerun"])))
         for key in OF_ONE_RUN:
             saved.get("logger", {}).pop(key, None)

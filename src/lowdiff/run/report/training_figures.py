@@ -14,7 +14,7 @@ from lowdiff.run.report.style import MODEL, REAL, Picture, panels, png
 def side_by_side(
     axes: list[Any], real: Tensor, drawn: Tensor, names: tuple[str, str], coordinate: str
 ) -> None:
-    """The first two coordinates of two samples on two panels, or histograms if there is only one."""
+    """The first two coordinates of two samples on two panels, or histograms if there is one."""
     for panel, points, name, colour in zip(axes, (real, drawn), names, (REAL, MODEL), strict=True):
         if points.shape[1] == 1:
             panel.hist(points[:, 0], 60, density=True, color=colour)

@@ -1,4 +1,4 @@
-"""One verdict on a table's model, and the reasons for it. A difference counts from two standard errors."""
+"""One verdict on a table's model, with reasons. A difference counts from two standard errors."""
 
 from enum import IntEnum
 
@@ -23,11 +23,12 @@ HEADLINES = {
 FILLS = {"impute": "scattered cells", "impute_block": "blocks of cells"}
 FILLERS = {"gaussian": "a Gaussian", "knn": "nearest neighbours"}
 SAMPLERS = {"gaussian": "a Gaussian", "mixture": "PCA with a Gaussian mixture"}
+WORDS = {Grade.BETTER: "better than", Grade.EQUAL: "about as well as", Grade.WORSE: "worse than"}
 Reason = tuple[Grade, str]
 
 
 def verdict(numbers: dict[str, float]) -> list[str]:
-    """The headline, then its reasons, the worst first. A run with no evidence from rows has none."""
+    """The headline, then its reasons, the worst first. A run with no diagnostics has none."""
     if not numbers.keys() & {"c2st", *(f"{name}_error_se" for name in FILLS)}:
         return []
     reasons = [*_doubts(numbers), *(reason for name in FILLS if (reason := _fills(numbers, name)))]
@@ -46,51 +47,42 @@ def _doubts(numbers: dict[str, float]) -> list[Reason]:
     doubts = []
     copied, usual = numbers.get("copied", 0), numbers.get("copied_held_out", 0)
     if copied > 0.05 + usual + 4 * numbers["c2st_se"] * (usual * (1 - usual)) ** 0.5:
-        doubts.append(
-            (Grade.UNSOUND, f"{copied:.0%} of samples are near copies of a training row.")
-        )
+        text = f"{copied:.0%} of samples are near copies of a training row."
+        doubts.append((Grade.UNSOUND, text))
     elif numbers.get("nearness", 1) < 0.9 - 4 * numbers["c2st_se"]:
-        doubts.append(
-            (Grade.UNSOUND, "Samples lie much nearer to training rows than held-out rows do.")
-        )
+        text = "Samples lie much nearer to training rows than held-out rows do."
+        doubts.append((Grade.UNSOUND, text))
     if numbers.get("replicated", 0) > 0.2 + 2 * numbers["c2st_se"]:
         text = (
-            f"{numbers['replicated']:.0%} of held-out rows have replicates or close neighbours among the training "
-            "rows, which flatters every figure. Hold out by data.group=COLUMN, or by data.hold_out=block."
+            f"{numbers['replicated']:.0%} of held-out rows have replicates or close neighbours "
+            "among the training rows, which flatters every figure. "
+            "Hold out by data.group=COLUMN, or by data.hold_out=block."
         )
         doubts.append((Grade.OPEN, text))
     if (margin := 2 * numbers["c2st_se"]) > 0.1:
-        doubts.append(
-            (
-                Grade.OPEN,
-                f"So few rows are held out that the test misses {100 * margin:.0f} points.",
-            )
-        )
+        text = f"So few rows are held out that the test misses {100 * margin:.0f} points."
+        doubts.append((Grade.OPEN, text))
     return doubts
 
 
 def _samples(numbers: dict[str, float]) -> Reason:
-    own, margin = numbers["c2st"], 2 * numbers["c2st_se"]
+    own = numbers["c2st"]
+    margin = 2 * numbers["c2st_se"]
     other, rival = min((numbers[f"c2st_{name}"], label) for name, label in SAMPLERS.items())
     if own <= 0.5 + margin:
+        text = "A classifier cannot tell samples from held-out rows"
         if other > max(own, 0.5) + margin:
-            return (
-                Grade.BETTER,
-                "A classifier cannot tell samples from held-out rows, as it can those of simpler fits.",
-            )
-        return (
-            Grade.EQUAL,
-            f"A classifier cannot tell samples from held-out rows. Those of {rival} do about as well.",
-        )
-    told = f"A classifier tells samples from held-out rows {own:.0%} of the time, and those of {rival} {other:.0%}."
-    return (
-        Grade.BETTER
-        if other > own + margin
-        else Grade.WORSE
-        if other < own - margin
-        else Grade.EQUAL,
-        told,
-    )
+            return Grade.BETTER, f"{text}, as it can those of simpler fits."
+        return Grade.EQUAL, f"{text}. Those of {rival} do about as well."
+    text = f"A classifier tells samples from held-out rows {own:.0%} of the time"
+    return _grade(own, other, margin), f"{text}, and those of {rival} {other:.0%}."
+
+
+def _grade(own: float, other: float, margin: float) -> Grade:
+    """Of a number that is better when lower."""
+    if own < other - margin:
+        return Grade.BETTER
+    return Grade.WORSE if own > other + margin else Grade.EQUAL
 
 
 def _fills(numbers: dict[str, float], name: str) -> Reason | None:
@@ -98,22 +90,10 @@ def _fills(numbers: dict[str, float], name: str) -> Reason | None:
         return None
     own = numbers[f"{name}_error"]
     other, rival = min((numbers[f"{name}_error_{key}"], label) for key, label in FILLERS.items())
-    margin = (
-        2 * numbers[f"{name}_error_se"] + 0.05 * other + 1e-3
-    )  # the mean of 19 draws is 3% off by itself
-    grade = (
-        Grade.BETTER
-        if own < other - margin
-        else Grade.WORSE
-        if own > other + margin
-        else Grade.EQUAL
-    )
-    words = {
-        Grade.BETTER: "better than",
-        Grade.EQUAL: "about as well as",
-        Grade.WORSE: "worse than",
-    }[grade]
-    text = f"It fills {FILLS[name]} {words} {rival}"
+    # The mean of 19 draws is 3% off by itself.
+    margin = 2 * numbers[f"{name}_error_se"] + 0.05 * other + 1e-3
+    grade = _grade(own, other, margin)
+    text = f"It fills {FILLS[name]} {WORDS[grade]} {rival}"
     if (coverage := numbers[f"{name}_coverage"]) < 0.75:
         return grade, f"{text}, but its 90% intervals hold only {coverage:.0%} of them."
     return grade, f"{text}."
