@@ -1,6 +1,7 @@
 """The pages' commands and examples run as written, at a tiny size."""
 
 import re
+import runpy
 import shlex
 from importlib import import_module
 from pathlib import Path
@@ -110,3 +111,8 @@ def test_the_map_of_the_paper_names_real_code_and_tests():
     for file, name in places:
         path = ROOT / ("tests" if "test_" in file else "src/lowdiff") / file
         assert re.search(rf"(def|class) {name}\b", path.read_text()), (file, name)
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    page = runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))["page"]()
+    assert (ROOT / "docs" / "api.md").read_text() == page, "Run scripts/api_reference.py."
