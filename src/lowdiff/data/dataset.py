@@ -14,7 +14,7 @@ from lowdiff.tables.cells import listing
 
 @dataclass(frozen=True)
 class Dataset:
-    rows: Tensor  # (n, D), with NaN for gaps
+    rows: Tensor  # (n, D), with NaN for missing values
     layout: Layout
     normalize: bool = False
     labels: dict[str, np.ndarray] = field(default_factory=dict)  # to condition on; classes are text

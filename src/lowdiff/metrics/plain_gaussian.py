@@ -34,8 +34,9 @@ class PlainGaussian:
 
     def fill(self, y: Tensor) -> Tensor:
         """Standard rows, with the conditional mean in each missing cell."""
-        filled, gappy = y.clone(), y.isnan().any(1).nonzero()[:, 0]
-        for rows in (gappy[block] for block in self.gaussian.blocks(len(gappy))):
+        filled = y.clone()
+        partial = y.isnan().any(1).nonzero()[:, 0]
+        for rows in (partial[block] for block in self.gaussian.blocks(len(partial))):
             cells = Cells(y[rows], y[rows]).hide(y[rows].isnan())
             posterior, _ = condition(self.gaussian, cells)
             filled[rows] = torch.where(cells.missing, posterior.mean, y[rows])
