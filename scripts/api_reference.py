@@ -17,6 +17,7 @@ A table has n rows and D columns, and its latent has d dimensions. `'` is the tr
 arXiv:2302.07194."""
 SECTIONS = {
     "Fitting and loading": ["fit", "load", "Model"],
+    "scikit-learn": ["DiffusionImputer", "DiffusionDensity"],
     "Synthetic problems": ["problem", "metrics.problem.Problem", "process.alpha", "process.h"],
     "Parts of your own": [
         "latents.Latent",
@@ -28,6 +29,7 @@ SECTIONS = {
     ],
     "Files": ["tables.read_table", "tables.read_for_filling", "tables.write_rows"],
 }
+TABLES = {"Args:": "Argument", "Attributes:": "Attribute"}
 
 
 def prose(text):
@@ -40,15 +42,15 @@ def prose(text):
 
 
 def paragraph(text):
-    """A paragraph of a docstring. Its arguments become a table."""
+    """A paragraph of a docstring. Its arguments or attributes become a table."""
     head, _, body = text.partition("\n")
     if head == "Returns:":
         return f"Returns: {prose(body)}"
-    if head != "Args:":
+    if head not in TABLES:
         return prose(text)
     arguments = re.findall(r"^    (\w[\w, ]*): (.*(?:\n {8}.*)*)", body, re.M)
     rows = [f"| `{names}` | {prose(meaning)} |" for names, meaning in arguments]
-    return "\n".join(["| Argument | Meaning |", "|---|---|", *rows])
+    return "\n".join([f"| {TABLES[head]} | Meaning |", "|---|---|", *rows])
 
 
 def call(name, function):
@@ -59,7 +61,7 @@ def call(name, function):
     if len(line) > 100:
         arguments = textwrap.fill(line[len(name) + 1 : -1], 96)
         line = f"{name}(\n{textwrap.indent(arguments, '    ')}\n)"
-    return f"```py\n{line}\n```"
+    return f"```text\n{line}\n```"
 
 
 def entry(name, thing, level):
@@ -72,8 +74,11 @@ def entry(name, thing, level):
     if not thing.__doc__:
         raise SystemExit(f"{name} has no docstring.")
     yield from map(paragraph, inspect.cleandoc(thing.__doc__).split("\n\n"))
-    for key in vars(thing) if inspect.isclass(thing) else ():
-        member = getattr(thing, key)
+    if not inspect.isclass(thing):
+        return
+    private_bases = [base for base in thing.__bases__ if base.__name__.startswith("_")]
+    for key in (key for each in (*private_bases, thing) for key in vars(each)):
+        member = getattr(thing, key, None)
         if key[0] != "_" and (callable(member) or isinstance(member, property | cached_property)):
             yield from entry(f"{thing.__name__}.{key}", member, level + 1)
 
