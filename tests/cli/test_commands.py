@@ -15,6 +15,7 @@ from cases import QUIET, TINY, low_rank, run_in, shell
 import lowdiff
 from lowdiff.cli import evaluate, impute, sample, train
 from lowdiff.config.composition import quoted
+from lowdiff.data import Dataset
 from lowdiff.errors import InputError
 
 NAMES = ["=1+1", "<script>x</script>", "$\\frac{$", "größe", "e", "f"]
@@ -245,6 +246,39 @@ def test_a_run_folder_of_format_1_opens_whole(tmp_path):
     assert metrics(tmp_path)["kept_step"] == metrics(FIXTURE)["kept_step"]
 
 
+def test_a_run_folder_of_format_2_opens_whole(tmp_path):
+    """Never remake this folder either."""
+    folder = FIXTURE.with_name("format-2")
+    model, saved = lowdiff.load(folder), json.loads(folder.with_suffix(".json").read_text())
+    x = np.array(saved["x"])
+    assert model.score(x, 0.3, y="u").numpy() == pytest.approx(
+        np.array(saved["score"]), rel=1e-3, abs=1e-4
+    )
+    assert model.log_prob(x, y="u").numpy() == pytest.approx(np.array(saved["log_prob"]), abs=0.3)
+    drawn = model.sample(4000, seed=0).numpy()
+    assert drawn.mean(0) == pytest.approx(saved["mean"], abs=0.15)
+    assert drawn[:, :2].sum(1) == pytest.approx(drawn[:, 2])
+    evaluate.main([f"run={folder}", f"out={tmp_path}"])
+    assert metrics(tmp_path)["kept_step"] == metrics(folder)["kept_step"]
+
+
+def test_an_unfinished_table_of_format_1_keeps_its_weights_and_trains_anew(tmp_path):
+    folder = Path(shutil.copytree(FIXTURE, tmp_path / "run"))
+    (folder / "metrics.json").unlink()
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    np.save(tmp_path / "rows.npy", rows := low_rank(90, 5))
+    config["data_fingerprint"] = Dataset(torch.tensor(rows), None).fingerprint()
+    facts = json.loads((folder / "run.json").read_text())
+    facts["settings"]["the data"] = config["data_fingerprint"]
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    (folder / "run.json").write_text(json.dumps(facts))
+    train.main([f"resume={folder}", f"data.path={tmp_path / 'rows.npy'}"])
+    assert lowdiff.load(folder).conditions is None
+    assert torch.equal(
+        *(lowdiff.load(each).sample(5, seed=0) for each in (folder / "format-1", FIXTURE))
+    )
+
+
 def test_digits_run_and_fit_can_write_a_whole_run(tmp_path):
     numbers = run_in(tmp_path / "digits", "data=digits", *QUIET, *TINY)
     assert np.load(tmp_path / "digits" / "samples.npy").shape == (16, 8, 8)
@@ -277,7 +311,7 @@ def test_loading_and_using_a_model_imports_no_framework(network, tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", ["weights.safetensors", "run.json"])
+@pytest.mark.parametrize("name", ["weights.safetensors", "run.json", "history.csv", "config.yaml"])
 def test_a_file_of_another_run_is_not_loaded(name, table, tmp_path):
     folder = Path(shutil.copytree(table[0], tmp_path / "run"))
     shutil.copy(FIXTURE / name, folder)

@@ -148,7 +148,9 @@ def test_the_order_and_the_units_of_the_columns_change_nothing(kinds, missing, s
     assert np.array_equal(permuted.sample(200, seed=0), drawn[:, order])
     torch.testing.assert_close(permuted.impute(rows[:9, order]), plain.impute(rows[:9])[:, order])
     assert (
-        np.abs((rescaled.sample(200, seed=0).numpy() / units - drawn) / np.nanstd(rows, 0)).mean()
+        np.abs(
+            (rescaled.sample(200, seed=0).numpy() / units - drawn) / np.nanstd(rows, 0).clip(1e-9)
+        ).mean()
         < 0.01
     )
 

@@ -1,5 +1,6 @@
 """A law as the files of a run folder, and back. Each half of the format stands beside the other."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -36,9 +37,27 @@ def write(folder: Path, law: Law, record: Record) -> None:
     conditions = law.conditions.columns if law.conditions else None
     facts = record.facts | {"layout": asdict(law.layout), "conditions": conditions}
     storage.write_config(folder, record.config | {"format_version": storage.FORMAT_VERSION})
-    storage.write_json(folder / storage.FACTS, facts)
     storage.write_history(folder, record.history)
-    write_tensors(folder / storage.WEIGHTS, tensors_of(law))
+    with storage.atomic(folder / storage.WEIGHTS) as weights:
+        write_tensors(weights, tensors_of(law))
+        files = {name: folder / name for name in (storage.HISTORY, storage.REFERENCE)}
+        files[storage.WEIGHTS] = weights
+        checksums = {name: _checksum(path) for name, path in files.items() if path.exists()}
+        storage.write_json(folder / storage.FACTS, facts | {"checksums": checksums})
+
+
+def require_own(folder: Path, record: Record, name: str) -> None:
+    """Refuse a file that is not the one which this run wrote. Format 1 kept no checksums."""
+    expected = record.facts.get("checksums", {}).get(name)
+    require(
+        expected in (None, _checksum(folder / name)),
+        f"The files in {folder} do not fit together: {name} is cut off, or from another run.",
+    )
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def tensors_of(law: Law) -> dict[str, Tensor]:
@@ -65,11 +84,13 @@ def read(folder: Path, parts: Parts, sampler: Sampler | None) -> tuple[Law, Reco
     record = Record(config, storage.read_json(folder / storage.FACTS), storage.read_history(folder))
     tensors = read_tensors(folder / storage.WEIGHTS)
     try:
+        require_own(folder, record, storage.WEIGHTS)
+        require_own(folder, record, storage.HISTORY)
         if "columns.scale" in tensors:
             tensors = from_format_1(tensors)
         law = _law(record, tensors, parts, sampler or parts("sampler").build())
-        _require_whole(law)
-    except (KeyError, TypeError, IndexError, RuntimeError) as error:
+        _require_whole(law, record)
+    except (AttributeError, KeyError, TypeError, IndexError, RuntimeError) as error:
         raise InputError(
             f"The files in {folder} do not fit together: one is cut off, or from another run "
             f"({type(error).__name__}: {str(error).splitlines()[0]})."
@@ -117,8 +138,12 @@ def _section(kind: type[T], config: dict[str, Any], name: str) -> T:
         return TypeAdapter(kind).validate_python({key: config[name][key] for key in names})
 
 
-def _require_whole(law: Law) -> None:
-    """One row through the transform shows whether the weights are those of this layout."""
+def _require_whole(law: Law, record: Record) -> None:
+    """The config must be that of this training, and the weights those of this layout."""
+    trained = record.facts["settings"]
+    config = record.config
+    if (trained["seed"], trained["the data"]) != (config["seed"], config.get("data_fingerprint")):
+        raise KeyError(f"{storage.CONFIG} has another seed or other data")
     row = law.transform.smooth(law.form.basis[:, :1].T)
     if row.shape[1] != law.width or len(law.layout.names or row[0]) != law.width:
         raise IndexError(f"the weights have {row.shape[1]} columns, and {storage.FACTS} does not")

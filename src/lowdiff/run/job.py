@@ -138,6 +138,9 @@ def reevaluate(run: Path, out: Path, overrides: Sequence[str], config_dir: str |
     has_rows = source.truth or (run / storage.REFERENCE).exists()
     require(has_rows, f"{run} holds a model, but no rows to evaluate it on.")
 
+    if not source.truth:
+        saved.require_own(run, model.record, storage.REFERENCE)
+
     def reference() -> dict[str, Tensor]:
         if source.truth:
             return Fit.prepare(settings, source).reference()

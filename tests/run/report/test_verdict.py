@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import torch
 from cases import TINY, low_rank
 from hypothesis import given
