@@ -82,7 +82,7 @@ class DiffusionImputer(OneToOneFeatureMixin, TransformerMixin, _Diffusion):
     """Fills missing values with a diffusion model's best guess, `Model.impute`.
 
     Args:
-        latent_dim: d, or "all" for no bottleneck. By default it is found from the data.
+        latent_dim: d. By default it is found from the data.
         max_steps: Of training. By default it grows with the number of rows.
         settings: Any other keys of the config, such as {"size.M": 128, "threads": 4}.
         config_dir: A folder of your own config options.

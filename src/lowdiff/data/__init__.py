@@ -1,4 +1,4 @@
-"""Where rows come from, and how they are made ready for training.
+"""Where rows come from, and which of them are held out.
 
 sources   the paper's subspace data, the digits and users' files
 factors   a factor model with known loadings

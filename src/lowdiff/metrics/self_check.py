@@ -68,7 +68,7 @@ def _energy_scores(samples: Tensor, rows: Tensor) -> Tensor:
 def _require(holds: object, failure: str) -> None:
     if not holds:
         raise FitError(
-            f"The fit failed its own check: on validation rows the model {failure} a plain "
+            f"The fit failed its own check: on held-out rows the model {failure} a plain "
             "Gaussian. If you changed trainer, size, schedule or model settings, try their "
             "defaults. Otherwise look for columns that hold no measurements (data.exclude) and "
             "codes for missing values (data.missing)."

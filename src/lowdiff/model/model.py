@@ -1,4 +1,4 @@
-"""What `fit` and `load` return."""
+"""`Model`: the public methods of a fitted model."""
 
 import math
 import secrets
@@ -126,7 +126,7 @@ class Model(Law):
             reward: A torch function from rows (b, D) to rewards (b,), which steers the sample.
             strength: How hard it steers.
             features: A matrix (D, k). The reward then gets rows @ features. A step's cost is then
-                free of D, unless a column in it has a bent curve.
+                free of D, unless a column in it has a nonlinear curve.
             as_frame: Whether to give a data frame, with the rows' labels, and not a tensor.
         """
         draws = self.draws(n, seed, y, reward, strength, features)
@@ -190,7 +190,8 @@ class Model(Law):
                 else a tensor. With a number, a tensor (draws, n, ...) of posterior draws, in which
                 a frame's columns are `names`.
             y: The labels of a conditional model.
-            particles: For each draw. By default 128 / d, between 2 and 32.
+            particles: For each draw. By default 128 / d, between 2 and 32, and at most 4 for the
+                best guess.
             steps: Of the chain. By default 48 for draws, and 16 for the best guess.
         """
         given = Given.of(self, x)

@@ -16,7 +16,7 @@ LINES = {
     "w2": ("W2 to P_z", {"w2_floor": "floor", "w2_bias": "bias of t0"}),
     "c2st": (
         "Classifier accuracy (0.5 is ideal)",
-        {"c2st_mixture": "PCA + mixture", "c2st_gaussian": "Gaussian", "c2st_floor": "floor"},
+        {"c2st_mixture": "PCA + mixture", "c2st_gaussian": "Gaussian", "c2st_floor": "real rows"},
     ),
     "nearness": ("Nearness (far below 1 is copying)", {}),
     "copied": ("Share of near copies", {"copied_held_out": "among held-out rows"}),

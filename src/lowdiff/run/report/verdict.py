@@ -60,7 +60,7 @@ def _doubts(numbers: dict[str, float]) -> list[Reason]:
         )
         doubts.append((Grade.OPEN, text))
     if (margin := 2 * numbers["c2st_se"]) > 0.1:
-        text = f"So few rows are held out that the test misses {100 * margin:.0f} points."
+        text = f"So few rows are held out that accuracies {margin:.0%} apart cannot be told apart."
         doubts.append((Grade.OPEN, text))
     return doubts
 
