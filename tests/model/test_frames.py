@@ -23,6 +23,7 @@ def gappy():
 FORMS = {
     "nullable": lambda x: x.convert_dtypes(),
     "arrow": lambda x: x.convert_dtypes(dtype_backend="pyarrow"),
+    "sparse": lambda x: x.astype(pd.SparseDtype(float)),
     "float32": lambda x: x.astype("float32"),
     "other columns": lambda x: x.assign(note="text", empty=np.nan, patient_id=7),
     "repeated and padded names": lambda x: x.set_axis(["a", "a", " b ", "c"], axis=1),
@@ -101,3 +102,20 @@ def test_every_method_works_under_inference_mode(tmp_path):
             model.given_measurements(torch.ones(1, 4), [[1.0]]),
         ]
     assert all(each.isfinite().all() for each in results)
+
+
+@pytest.mark.parametrize(
+    "kinds", [["1.1", "1.10"], ["01", "02"], ["None", "2", "5"], [False, True]]
+)
+def test_classes_keep_their_spelling(kinds):
+    frame = gappy().assign(k=np.resize(kinds, 80))
+    model = fit(frame, y="k")
+    assert set(model.sample(60, seed=0, as_frame=True).k) == set(kinds)
+    assert model.log_prob(frame, nodes=2).isfinite().all()
+
+
+def test_samples_of_numbered_columns_keep_their_numbers():
+    frame = pd.DataFrame(low_rank(80, 4, 2) + 100 * np.arange(4))
+    frame[1] = np.nan
+    means = fit(frame).sample(50, seed=0, as_frame=True).mean().to_dict()
+    assert means == pytest.approx({0: 0, 2: 200, 3: 300}, abs=2)

@@ -279,3 +279,19 @@ def test_a_workbook_filled_with_nan_still_opens(tmp_path):
     workbook(tmp_path / "in.xlsx", [["a", "b"], [1.5, None]])
     out = fill(tmp_path / "in.xlsx", tmp_path / "out.xlsx", value=np.nan)
     assert list(openpyxl.load_workbook(out).active.values)[1] == (1.5, None)
+
+
+def test_parquet_keeps_a_range_index_and_nested_integers_and_widens_decimals(tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    frame = pd.DataFrame({"a": [Decimal("0.25"), None]}, index=pd.RangeIndex(10, 12, name="r"))
+    keys = pa.array([{"key": 1234567890123456789}, {"key": None}])
+    pq.write_table(pa.Table.from_pandas(frame).append_column("k", keys), tmp_path / "in.parquet")
+    table = read_for_filling(tmp_path / "in.parquet", Layout(["a"], None, [1]))
+    table.write(tmp_path / "out.parquet", np.full((2, 2, 1), 0.123))
+    out = pd.read_parquet(tmp_path / "out.parquet")
+    assert (out.index.name, out.index.tolist()) == ("r", [10, 11, 10, 11])
+    assert out.a.tolist() == [0.25, 0.123] * 2
+    table.write(tmp_path / "out.csv", np.full((1, 2, 1), 0.123))
+    assert "1234567890123456789" in (tmp_path / "out.csv").read_text()

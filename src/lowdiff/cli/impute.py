@@ -76,9 +76,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             check_output(each, overwrite, workbook)
         model = load(run, config_dir=arguments.config_dir)
         if model.conditions and y is None:
-            conditions = model.conditions.columns
-            reading["aside"] = list(conditions)
-            reading["classes"] = [name for name in conditions if "classes" in conditions[name]]
+            reading["aside"] = list(model.conditions.columns)
+            reading["classes"] = model.conditions.worded
 
         if matrix:
             M = _read_matrix(Path(matrix), model, matrix_reading)

@@ -100,7 +100,7 @@ def draw(
     draws: int,
     particles: int,
     generator: torch.Generator,
-) -> tuple[Tensor, Tensor]:
+) -> Tensor:
     """Draw from p(z) exp(-|b - F'z|^2 / 2), normalised, for each row of the evidence.
 
     Args:
@@ -112,21 +112,21 @@ def draw(
         generator: The source of all noise.
 
     Returns:
-        Latents (rows, draws, d), and an estimate of log E_p exp(-|b - F'z|^2 / 2), (rows,).
+        Latents (rows, draws, d).
     """
-    rows, d = evidence.b.shape
-    noise = torch.randn(rows, draws * particles, d, generator=generator, dtype=torch.float64)
-    start = matched_start(score, chain.plan[0].t + chain.t0, noise)
     pooled = max(k for k in range(1, max(1, particles // 4) + 1) if draws % k == 0)
     f = rebased(score.denoiser, chain.t0)
     twisted = _Twisted(f, chain, evidence, particles, pooled, generator)
-    for u in path(twisted, start, chain.plan, generator):
-        twisted.reweight(u)
-    if not u.isfinite().all():
-        raise DivergedError(
-            "Posterior sampling diverged. Are the given values in the data's own units?"
-        )
-    return u[:, ::particles], twisted.log_normalizer
+    return twisted.run(score, draws)[:, ::particles]
+
+
+def log_normalizer(
+    score: Score, chain: Chain, evidence: Evidence, particles: int, generator: torch.Generator
+) -> Tensor:
+    """An estimate of log E_p exp(-|b - F'z|^2 / 2), (rows,), under the arguments of `draw`."""
+    bridge = _Bridge(rebased(score.denoiser, chain.t0), chain, evidence, particles, 1, generator)
+    bridge.run(score, 1)
+    return bridge.estimate
 
 
 class _Particles(NamedTuple):
@@ -156,15 +156,28 @@ class _Twisted:
     def __post_init__(self) -> None:
         self.steps = zip(self.chain.plan, self.chain.covariances, strict=True)
         self.log_weights: Tensor | float = 0.0  # without the current twist
-        self.log_normalizer = torch.zeros(len(self.evidence.b))
+
+    def run(self, score: Score, draws: int) -> Tensor:
+        """The particles at the end of the chain, (rows, draws * particles, d)."""
+        rows, d = self.evidence.b.shape
+        shape = (rows, draws * self.particles, d)
+        noise = torch.randn(shape, generator=self.generator, dtype=torch.float64)
+        start = matched_start(score, self.chain.plan[0].t + self.chain.t0, noise)
+        for u in path(self, start, self.chain.plan, self.generator):
+            self.reweight(u)
+        if not u.isfinite().all():
+            raise DivergedError(
+                "Posterior sampling diverged. Are the given values in the data's own units?"
+            )
+        return u
 
     def __call__(self, u: Tensor, t: Tensor) -> Tensor:
         """A draw of alpha z given u and b. Resampling moves the particles u in place."""
         step, C = next(self.steps)
-        whitened, log_det = _whiten(self.evidence, C)
+        whitened, _ = _whiten(self.evidence, C)
         particles = self._twist(u, t, whitened, C, final=not step.s)
         if self.particles > 1:
-            particles = self._resample(particles, log_det, final=not step.s)
+            particles = self._resample(particles, final=not step.s)
             u.copy_(particles.u)
         return self._propose(particles, t, step, whitened.F.mT, C)
 
@@ -187,10 +200,9 @@ class _Twisted:
         log_twist = log_twist / spread - spread.log() / 2
         return _Particles(u, z.detach(), shift / spread[..., None], log_twist)
 
-    def _resample(self, particles: _Particles, log_det: Tensor, final: bool) -> _Particles:
-        """Estimate the normaliser from the weights, then replace particles by their ancestors."""
+    def _resample(self, particles: _Particles, final: bool) -> _Particles:
+        """Replace particles by their ancestors."""
         log_weights = self.log_weights + particles.log_twist
-        self.log_normalizer = log_weights.logsumexp(1) - math.log(log_weights.shape[1]) - log_det
         order, log_weights = self._ancestors(log_weights, final)
         particles = particles.take(order)
         self.log_weights = log_weights - particles.log_twist
@@ -232,6 +244,23 @@ class _Twisted:
         if self.particles > 1:
             self.log_weights += _log_density(u, *self.prior)
             self.log_weights -= _log_density(u, *self.proposal)
+
+
+class _Bridge(_Twisted):
+    """Plain importance sampling, along the bridge that the average covariance C_t gives.
+
+    Jacobians and resampling find the posterior's modes, but their noise would swamp the weights.
+    """
+
+    estimate: Tensor
+
+    def __call__(self, u: Tensor, t: Tensor) -> Tensor:
+        step, C = next(self.steps)
+        whitened, log_det = _whiten(self.evidence, C)
+        particles = self._twist(u, t, whitened, C, final=True)
+        log_weights = self.log_weights + particles.log_twist
+        self.estimate = log_weights.logsumexp(1) - math.log(self.particles) - log_det
+        return self._propose(particles, t, step, whitened.F.mT, C)
 
 
 def _whiten(evidence: Evidence, C: Tensor) -> tuple[Evidence, Tensor]:

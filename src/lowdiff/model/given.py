@@ -41,8 +41,7 @@ class Given:
         """y encoded. With no y, a table may have the labels among its columns."""
         conditions = self.law.conditions
         if y is None and conditions and self.table:
-            classes = [name for name, column in conditions.columns.items() if "classes" in column]
-            y = self.table.labels(list(conditions.columns), classes) or None
+            y = self.table.labels(list(conditions.columns), conditions.worded) or None
         return self.law.encoded(y, len(self.rows))
 
     def tensor(self, rows: Tensor) -> Tensor:

@@ -140,7 +140,7 @@ class Model(Law):
             return result.reshape(n, *self.layout.shape)
         import pandas as pd
 
-        frame = pd.DataFrame(result.numpy(), columns=self.names)
+        frame = pd.DataFrame(result.numpy(), columns=self.names or self.layout.source_columns)
         if not self.conditions:
             return frame
         return pd.concat([frame, pd.DataFrame(draws.named_labels())], axis=1)

@@ -140,13 +140,13 @@ def _draws(
     particles = settings.particles_for(len(form.mean))
     for draws in row_blocks(settings.draws, law.width, max(1, PARTICLES_AT_ONCE // particles)):
         count = len(range(settings.draws)[draws])
-        z = smc.draw(form, chain, latent.evidence, count, particles, generator)[0]
+        z = smc.draw(form, chain, latent.evidence, count, particles, generator)
         yield draws, latent.rows(z, generator).transpose(0, 1)
 
 
 def model_log_ratio(law: Law, labels: Tensor | None, nodes: int) -> LogRatio:
-    """By the probability flow where a row pins its latent to the noise at t0, otherwise by SMC."""
-    particles = max(16, 512 // len(law.form.mean))
+    """By the probability flow where a row pins its latent to the noise at t0, else by sampling."""
+    particles = max(32, 512 // len(law.form.mean))
 
     def log_ratio(latent: LatentPosterior, rows: slice) -> Tensor:
         ratio, own = torch.empty(len(latent.mean), dtype=torch.float64), _at(labels, rows)
@@ -160,7 +160,9 @@ def model_log_ratio(law: Law, labels: Tensor | None, nodes: int) -> LogRatio:
                 form = law.given(None if own is None else own[part, None])
                 evidence = smc.Evidence(*(each[part] for each in latent.evidence))
                 generator = stream(0, "evidence")
-                estimate = smc.draw(form, law.chain(nodes), evidence, 1, particles, generator)[1]
+                estimate = smc.log_normalizer(
+                    form, law.chain(nodes), evidence, particles, generator
+                )
                 ratio[part] = estimate - latent.log_normalizer[part]
         return ratio
 

@@ -82,6 +82,15 @@ class Conditions:
         n = len(next(iter(labels.values())))
         return cls(columns, cls(columns, torch.empty(0)).encode(labels, n))
 
+    @property
+    def worded(self) -> list[str]:
+        """The labels that have a word among their classes. In those, NA is no missing value."""
+        return [
+            name
+            for name, column in self.columns.items()
+            if any(each[:1].isalpha() for each in column.get("classes", ()))
+        ]
+
     def lookalikes(self, generator: torch.Generator) -> Tensor:
         """Encoded labels with the law of `seen` that are no row's own.
 
@@ -139,7 +148,7 @@ class Conditions:
         return torch.cat(parts, 1)
 
     def decode(self, encoded: Tensor) -> dict[str, np.ndarray]:
-        """The inverse of `encode`. Classes that are all whole numbers come back as numbers."""
+        """The inverse of `encode`. Whole numbers and booleans come back as such."""
         labels = {}
         for name, column, place in self._places():
             own = encoded[:, place].double().numpy()
@@ -203,6 +212,8 @@ def _standardised(name: str, column: dict[str, Any], values: np.ndarray) -> np.n
 
 
 def _typed(classes: list[str]) -> np.ndarray:
+    if set(classes) <= {"False", "True"}:
+        return np.array(classes) == "True"
     if not all(x.removeprefix("-").isdecimal() and str(int(x)) == x for x in classes if x):
         return np.array(classes)
     return np.array([int(each) if each else np.nan for each in classes])

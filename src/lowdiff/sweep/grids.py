@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import ConfigCompositionException
@@ -166,6 +167,9 @@ def _require_effects(jobs: list[Planned], keys: list[str], arguments: list[str])
         if key not in applied and (key in typed or key.partition(".")[0] not in typed):
             raise unknown_key(key)
     require_effects([each.settings for each in jobs], arguments)
+    paths = {each.settings.data.values.get("path") for each in jobs}
+    found = None in paths or any(Path(path).exists() for path in paths if path)
+    require(found, f"data.path: {next(iter(paths))} does not exist.")
 
 
 def _share_training(jobs: list[Planned]) -> None:

@@ -155,12 +155,23 @@ def take_aside(
         if name in selected(classes) or not len(present):
             others = np.flatnonzero(np.isnan(numbers)).tolist()
             words = sum(bool(sheet.text(row, column)) for row in others)
-        if words > len(present) or (words and (present == present.round()).all()):
+        among_whole = words and (present == present.round()).all()
+        if words > len(present) or among_whole or _holds_few_texts(sheet, column):
             taken[name] = np.array([sheet.text(row, column) for row in rows], dtype=str)
         else:
             check_cells(sheet, np.array([column]))
             taken[name] = numbers[rows]
     return taken
+
+
+def _holds_few_texts(sheet: Sheet, column: int) -> bool:
+    """Whether a frame has this column as text of up to 20 kinds, such as "01" and "1.10"."""
+    if sheet.frame is None or sheet.lists:
+        return False
+    from pandas.api.types import is_string_dtype
+
+    cells = sheet.frame.iloc[:, column].dropna()
+    return is_string_dtype(cells) and cells.nunique() <= 20
 
 
 def as_label_column(column: object) -> np.ndarray:

@@ -267,6 +267,8 @@ def _with_numbers(
 
     new = numbers[rows]
     dtype = column.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return _with_numbers(column.sparse.to_dense(), rows, numbers, decimal).astype(dtype)
     result = column.copy()
     if pd.api.types.is_string_dtype(column.dropna()) and (
         dtype != np.dtype(object) or column.notna().any()
@@ -365,11 +367,23 @@ def _long_arrow(sheet: Sheet, draws: list[Changes]) -> Any:
         cells = arrow.concat_tables(parts, promote_options="permissive")["cells"]
         columns[at] = _cast(cells, fields[at].type)
         if columns[at].type != fields[at].type:
-            fields[at] = fields[at].with_type(cells.type)
+            if arrow.types.is_decimal(cells.type):
+                columns[at] = cells.cast(arrow.string()).cast(arrow.float64())
+            fields[at] = fields[at].with_type(columns[at].type)
             for entry in about.get("columns", ()):
                 if entry.get("field_name") == fields[at].name:
                     entry.update(pandas_type="object", numpy_type="object", metadata=None)
     if len(draws) > 1:
+        for at, span in enumerate(about.get("index_columns", ())):
+            if isinstance(span, dict) and (span["name"] or (span["start"], span["step"]) != (0, 1)):
+                # pandas keeps a range in the metadata alone, where it cannot be repeated.
+                index_name = str(span["name"] or "__index_level_0__")
+                numbers = np.tile(np.arange(span["start"], span["stop"], span["step"]), len(draws))
+                fields.append(arrow.field(index_name, arrow.int64()))
+                columns.append(arrow.array(numbers))
+                about["index_columns"][at] = index_name
+                entry = {"name": span["name"], "field_name": index_name, "metadata": None}
+                about["columns"].append(entry | {"pandas_type": "int64", "numpy_type": "int64"})
         fields.insert(0, arrow.field(_draw_name(sheet), arrow.int64()))
         columns.insert(0, arrow.array(np.arange(len(draws)).repeat(len(original))))
         about = about and about | {"column_indexes": []}

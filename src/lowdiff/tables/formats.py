@@ -209,7 +209,8 @@ def _read_parquet(path: Path, decimal: str | None) -> Sheet:
     # As floats, which is NumPy's way with a missing value, long integers would lose digits.
     is_integer = import_extra("pyarrow").types.is_integer
     frame = table.to_pandas(
-        types_mapper=lambda kind: ArrowDtype(kind) if is_integer(kind) else None
+        types_mapper=lambda kind: ArrowDtype(kind) if is_integer(kind) else None,
+        integer_object_nulls=True,
     )
     sheet = from_frame(frame, decimal, [units.get(str(name), "") for name in frame.columns])
     return replace(sheet, arrow=table)

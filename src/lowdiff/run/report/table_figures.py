@@ -128,7 +128,7 @@ def _correlations(case: Case, real: Tensor, drawn: Tensor) -> tuple[str, bytes |
     shown = range(real.shape[1])[shown_columns(real.shape[1])]
     real, drawn = correlations(real), correlations(drawn)
     matrices = (real, drawn, drawn - real)
-    figure, axes = panels(3, height=3.3, sharey=True)
+    figure, axes = panels(3, height=3.9, sharey=True)
     for panel, matrix, name in zip(axes, matrices, (*TITLES, "Difference"), strict=True):
         image = panel.imshow(matrix.numpy(), cmap="RdBu_r", vmin=-1, vmax=1)
         panel.set_title(name)
