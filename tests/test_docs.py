@@ -19,10 +19,9 @@ from lowdiff.run import auto, fit
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = re.compile(r"```(sh|bash|python)\n(.*?)```", re.S)
+OWN_TESTS = {"extending.md", "integrations.md"}  # test_extending.py, test_integrations.py
 RUN_HERE = [
-    page
-    for page in PAGES
-    if BLOCKS.search(page.read_text()) and page.name != "extending.md"  # see test_extending.py
+    page for page in PAGES if BLOCKS.search(page.read_text()) and page.name not in OWN_TESTS
 ]
 PASSED_OVER = {
     "installs": r"pip install ",
