@@ -11,6 +11,8 @@ SHARED = 3
 """No value is kept, or drawn again, unless at least this many rows have it."""
 PILE = 5
 """Among many values, a pile has this many times the median value's rows, and 1% of all rows."""
+TIP = 100
+"""On this many outermost rows, an edge beats a tail by about 30 nats."""
 
 
 @dataclass(frozen=True)
@@ -75,17 +77,33 @@ class Support:
         return lower, upper
 
     def _edge(self, ranks: np.ndarray, penalty: float) -> float:
-        """The upper end, if a uniform top fifth beats an exponential one by `penalty` nats."""
+        """The upper end, if a uniform law beats an exponential one there by `penalty` nats.
+
+        It must do so on the top fifth and on its tip: a hump fills the fifth too, but thins out.
+        """
         count = len(ranks) // 5
-        excess = ranks[len(ranks) - count :] - ranks[-count - 1] + self.step / 2
+        excess = self._excess(ranks, count)
         if not count or excess[-1] <= self.step:
             return math.inf
-        spacing = excess[-1] / count
-        if count * math.log(math.e * excess.mean() / (excess[-1] + spacing)) < penalty:
+        tip = self._excess(ranks, min(count, TIP))
+        if min(_uniform_gain(excess), _uniform_gain(tip)) < penalty:
             return math.inf
+        spacing = excess[-1] / count
         # A new row passes 8 spacings once in 3,000 tables.
         end = _roundest(ranks[-1], ranks[-1] + 8 * spacing)
         return (np.floor(end / self.step + 1e-6) + 0.5) * self.step if self.step else end
+
+    def _excess(self, ranks: np.ndarray, count: int) -> np.ndarray:
+        """How far the top `count` values lie above the next one."""
+        return ranks[len(ranks) - count :] - ranks[-count - 1] + self.step / 2
+
+
+def _uniform_gain(excess: np.ndarray) -> float:
+    """The log likelihood ratio of a uniform law over an exponential one, for sorted values."""
+    count = len(excess)
+    if not excess[-1]:
+        return math.inf  # all on one value
+    return count * math.log(math.e * excess.mean() / (excess[-1] * (1 + 1 / count)))
 
 
 def precision(values: np.ndarray) -> float:
