@@ -90,7 +90,9 @@ def test_none_is_a_label_and_an_empty_cell_is_not(tmp_path):
         labels = table.labels(["dose", "only", "n", "absent"])
         assert labels["dose"].tolist() == ["None", "Low", ""]
         assert labels["only"].tolist() == ["None", "NA", ""]
-        np.testing.assert_array_equal(labels["n"], [1, np.nan, np.nan])
+        # A frame says that the column is text. A file cannot, so None is a missing number there.
+        expected = ["1", "None", ""] if source is frame else [1, np.nan, np.nan]
+        np.testing.assert_array_equal(labels["n"], expected)
         assert table.labels("n", classes="n")["n"].tolist() == ["1", "None", ""]
         assert "absent" not in labels
 
